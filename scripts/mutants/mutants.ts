@@ -16,8 +16,8 @@ export const mutants: ReadonlyArray<Mutant> = [
   {
     name: "first free slot instead of oldest",
     file: "src/delegation/Slots.ts",
-    find: "free: [...now.free, slot]",
-    replace: "free: [...now.free, slot].sort()",
+    find: "free: [...now.free, mine.slot]",
+    replace: "free: [...now.free, mine.slot].sort()",
     test: [acceptance, "4: a tenth call waits"]
   },
   {
@@ -30,15 +30,15 @@ export const mutants: ReadonlyArray<Mutant> = [
   {
     name: "close stamped before done",
     file: program,
-    find: "Effect.timed(parent.slots.lease)",
-    replace: "Effect.timed(Effect.scoped(parent.slots.lease))",
+    find: "parent.slots.lease()",
+    replace: "Effect.scoped(parent.slots.lease())",
     test: [acceptance, "6: a slot closes only after"]
   },
   {
     name: "close does not wait for descendants",
     file: program,
-    find: "Effect.zipRight(childAsParent.drain, reflection)",
-    replace: "reflection",
+    find: "childAsParent.isBusy",
+    replace: "false",
     test: ["test/delegation/stopping.test.ts", "lets a grandchild's reflection finish"]
   },
   {
@@ -65,8 +65,8 @@ export const mutants: ReadonlyArray<Mutant> = [
   {
     name: "Esc abandons the child",
     file: "src/workers/spawn.ts",
-    find: "() => Fiber.interrupt(run.owner)",
-    replace: "() => Effect.void",
+    find: "Exit.isInterrupted(exit)",
+    replace: "false",
     test: [acceptance, "3: cancelling the parent"]
   },
   {
@@ -93,8 +93,8 @@ export const mutants: ReadonlyArray<Mutant> = [
   {
     name: "a cancelled waiter stays in line",
     file: "src/delegation/Slots.ts",
-    find: "yield* Scope.addFinalizer(scope, leave)",
-    replace: "",
+    find: "TRef.set(table, { ...now, line: without(now.line, me) })",
+    replace: "STM.void",
     test: ["test/delegation/property.test.ts", "random nested delegations"]
   },
   {

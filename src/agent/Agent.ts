@@ -4,8 +4,10 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Layer from "effect/Layer"
-import type * as Scope from "effect/Scope"
+import * as Scope from "effect/Scope"
 import { type InvalidSettings, loadSettings, type Overrides, type Settings } from "../config/Settings.ts"
+import { afterwards } from "../delegation/afterwards.ts"
+import { type Annotations, annotateFiber } from "../delegation/annotateFiber.ts"
 import type { StorageFailed } from "../delegation/errors.ts"
 import { withFork } from "../delegation/withFork.ts"
 import { within } from "../delegation/within.ts"
@@ -77,10 +79,12 @@ export class Agent extends Context.Tag("effect-subagent/Agent")<
     Effect.flatMap(Agent, (agent) => agent.run(options))
 }
 
+const rootAnnotations = (id: string): Annotations => ({ session: id, root: id })
+
 const make = Effect.fnUntraced(function* (options: AgentOptions) {
   const settings = yield* loadSettings(options)
   const home = yield* openHome(settings.home)
-  const { observe } = yield* makeTelemetry(settings)
+  const { observe, observeFiber } = yield* makeTelemetry(settings)
   const modelSettings = { ...settings, languageModels: options.languageModels }
   const services = yield* Layer.build(Layer.merge(Model.layer(modelSettings), Sandbox.layer))
   const turns = makeTurnTable()
@@ -104,9 +108,8 @@ const make = Effect.fnUntraced(function* (options: AgentOptions) {
   )
 
   const holding = <A, E, R>(id: string, target: Target, work: (hold: Hold) => Effect.Effect<A, E, R>) =>
-    Effect.acquireUseRelease(holdTarget(parts, id, target), work, (hold) => hold.letGo).pipe(
-      Effect.annotateLogs({ session: id, root: id }),
-      observe
+    Effect.uninterruptibleMask((restore) =>
+      Effect.flatMap(holdTarget(parts, id, target), (hold) => afterwards(restore(work(hold)), () => hold.letGo))
     )
 
   const listen = (id: string, listener: Listener): Effect.Effect<void, never, Scope.Scope> =>
@@ -124,13 +127,19 @@ const make = Effect.fnUntraced(function* (options: AgentOptions) {
     return yield* onEvent === undefined ? answer : Effect.scoped(Effect.zipRight(listen(id, onEvent), answer))
   })
 
+  const modelCheck = checkModel(modelSettings, settings.model)
+
   const run = Effect.fnUntraced(function* (options: RunOptions) {
-    yield* checkModel(modelSettings, settings.model)
+    yield* modelCheck
     yield* promptArguments.decode(options)
     const id = options.sessionId ?? newRootId()
+    const observed = Effect.zipRight(observeFiber, annotateFiber(rootAnnotations(id)))
     // The turn has a fiber of its own, so that `cancel` interrupts the turn and not its caller.
     const exit = yield* withFork(
-      holding(id, options, (hold) => turns.occupy(id, turn(hold, options))),
+      Effect.zipRight(
+        observed,
+        holding(id, options, (hold) => turns.occupy(id, turn(hold, options)))
+      ),
       Fiber.await
     )
     return yield* Exit.isFailure(exit) && Cause.isInterruptedOnly(exit.cause)
@@ -151,7 +160,7 @@ const make = Effect.fnUntraced(function* (options: AgentOptions) {
             turns.running.has(id) ? Effect.succeed(hold.stored) : enter(parts, hold, target.sandbox),
             (session) => work(session, delegation)
           )
-        )
+        ).pipe(Effect.annotateLogs(rootAnnotations(id)), observe)
       }),
     listen,
     running: turns.running,

@@ -62,7 +62,9 @@ const runRound = Effect.fnUntraced(function* (loop: Loop, round: Round, isNearly
   }
   yield* loop.turn.record(message)
   for (const batch of batches(message.calls)) {
-    yield* Effect.forEach(batch, (call) => runCall(loop, call), { concurrency: batch.length, discard: true })
+    const calls = batch.map((call) => runCall(loop, call))
+    if (calls.length > 1) yield* Effect.all(calls, { concurrency: "unbounded", discard: true })
+    else for (const call of calls) yield* call
   }
   return reply
 })

@@ -4,35 +4,39 @@ import * as FiberId from "effect/FiberId"
 import * as Scope from "effect/Scope"
 
 /** Owns fibers that outlive the call that started them. */
-export interface Owner {
-  /** Call it uninterruptibly. The work then starts even when the scope has closed, so its finalizers run. */
-  readonly own: <A, E>(work: Effect.Effect<A, E>) => Effect.Effect<Fiber.RuntimeFiber<A, E>>
-  /** Waits until all that it owns has ended. */
-  readonly drain: Effect.Effect<void>
-  readonly isBusy: () => boolean
-}
+export class Owner {
+  private readonly owned = new Set<Fiber.RuntimeFiber<unknown, unknown>>()
+  private isClosed = false
 
-/** Closing the scope interrupts all that it owns at once, and waits. `forkIn` would stop them one after another. */
-export const makeOwner = (scope: Scope.Scope): Effect.Effect<Owner> =>
-  Effect.suspend(() => {
-    const owned = new Set<Fiber.RuntimeFiber<unknown, unknown>>()
-    let isClosed = false
-    const drain: Effect.Effect<void> = Effect.suspend(() => {
-      const [fiber] = owned
-      return fiber === undefined ? Effect.void : Effect.zipRight(Fiber.await(fiber), drain)
+  get isBusy(): boolean {
+    return this.owned.size > 0
+  }
+
+  /** Call it uninterruptibly. The work then starts even after `close`, so its finalizers run. */
+  own<A, E>(work: Effect.Effect<A, E>): Effect.Effect<Fiber.RuntimeFiber<A, E>> {
+    // A daemon only to the calling fiber: `close` ends it.
+    return Effect.map(Effect.forkDaemon(work), (fiber) => {
+      this.owned.add(fiber)
+      fiber.addObserver(() => this.owned.delete(fiber))
+      if (this.isClosed) fiber.unsafeInterruptAsFork(FiberId.none)
+      return fiber
     })
-    const close = Effect.suspend(() => {
-      isClosed = true
-      for (const fiber of owned) fiber.unsafeInterruptAsFork(FiberId.none)
-      return drain
+  }
+
+  /** Waits until all that it owns has ended. */
+  drain(): Effect.Effect<void> {
+    return Effect.suspend(() => {
+      const [fiber] = this.owned
+      return fiber === undefined ? Effect.void : Effect.zipRight(Fiber.await(fiber), this.drain())
     })
-    const own: Owner["own"] = (work) =>
-      // A daemon only to the calling fiber: `close` ends it.
-      Effect.map(Effect.forkDaemon(work), (fiber) => {
-        owned.add(fiber)
-        fiber.addObserver(() => owned.delete(fiber))
-        if (isClosed) fiber.unsafeInterruptAsFork(FiberId.none)
-        return fiber
-      })
-    return Effect.as(Scope.addFinalizer(scope, close), { own, drain, isBusy: () => owned.size > 0 })
-  })
+  }
+
+  /** Interrupts all that it owns at once, and waits. A scope with `forkIn` would stop them one after another. */
+  close(): Effect.Effect<void> {
+    return Effect.suspend(() => {
+      this.isClosed = true
+      for (const fiber of this.owned) fiber.unsafeInterruptAsFork(FiberId.none)
+      return this.drain()
+    })
+  }
+}

@@ -27,60 +27,91 @@ export interface Lease {
   readonly endTurn: Effect.Effect<void>
 }
 
-/** One parent's places to run a child. */
-export interface Slots {
-  /** Waits, in arrival order, for the slot that closed longest ago, and holds it until the scope closes. */
-  readonly lease: Effect.Effect<Lease, never, Scope.Scope>
-}
+/** Stands for one call, from its arrival until its slot closes. */
+type Caller = symbol
 
 interface Table {
   /** In order of closing, so that no clock has a say. Slots that were never used come first. */
   readonly free: ReadonlyArray<number>
   /** Callers that wait, oldest first. A `TSemaphore` alone would let a newcomer overtake them. */
-  readonly line: ReadonlyArray<symbol>
-  /** Callers whose child's turn is running. */
-  readonly running: ReadonlyArray<symbol>
+  readonly line: ReadonlyArray<Caller>
+  readonly held: ReadonlyArray<{ readonly by: Caller; readonly slot: number }>
+  /** Holders whose child's turn is running. */
+  readonly running: ReadonlyArray<Caller>
 }
 
-const unused: Table = { free: slotNumbers, line: [], running: [] }
+interface State {
+  readonly table: TRef.TRef<Table>
+  readonly permits: TSemaphore.TSemaphore
+  readonly parallel: number
+}
 
-/** `parallel` is how many children's turns may run at once. */
-export const makeSlots = (parallel: number): Effect.Effect<Slots> =>
-  Effect.map(TRef.make(unused), (table) => {
-    const permits = TSemaphore.unsafeMake(slotCount)
-    return { lease: Effect.flatMap(Effect.scope, (scope) => lease(table, permits, parallel, scope)) }
+const unused: Table = { free: slotNumbers, line: [], held: [], running: [] }
+
+const without = (callers: ReadonlyArray<Caller>, me: Caller): ReadonlyArray<Caller> =>
+  callers.filter((caller) => caller !== me)
+
+const isNext = ({ free, line, running }: Table, parallel: number, me: Caller): boolean =>
+  (line[0] ?? me) === me && free.length > 0 && running.length < parallel
+
+/** Gives a slot to the caller who is next, and puts any other in line. It never blocks, so it cannot lose a permit. */
+const take = ({ table, permits, parallel }: State, me: Caller): STM.STM<number | undefined> =>
+  STM.flatMap(TRef.get(table), (now) => {
+    if (!isNext(now, parallel, me)) return STM.as(TRef.set(table, { ...now, line: [...now.line, me] }), undefined)
+    const slot = Arr.unsafeGet(now.free, 0)
+    const taken: Table = {
+      free: now.free.slice(1),
+      line: without(now.line, me),
+      held: [...now.held, { by: me, slot }],
+      running: [...now.running, me]
+    }
+    return STM.flatMap(TSemaphore.acquire(permits), () => STM.as(TRef.set(table, taken), slot))
   })
 
-const lease = Effect.fnUntraced(function* (
-  table: TRef.TRef<Table>,
-  permits: TSemaphore.TSemaphore,
-  parallel: number,
-  scope: Scope.Scope
-) {
+/** Only reads, so an interrupt loses nothing. */
+const awaitTurn = ({ table, parallel }: State, me: Caller): STM.STM<void> =>
+  STM.flatMap(TRef.get(table), (now) => STM.check(() => isNext(now, parallel, me)))
+
+const endTurn = ({ table }: State, me: Caller): STM.STM<void> =>
+  TRef.update(table, (now) => ({ ...now, running: without(now.running, me) }))
+
+/** Gives up whatever the caller has: its place in line, or its slot. */
+const leave = ({ table, permits }: State, me: Caller): STM.STM<void> =>
+  STM.flatMap(TRef.get(table), (now) => {
+    const mine = now.held.find(({ by }) => by === me)
+    if (mine === undefined) return TRef.set(table, { ...now, line: without(now.line, me) })
+    const closed: Table = {
+      free: [...now.free, mine.slot],
+      line: now.line,
+      held: now.held.filter((holding) => holding !== mine),
+      running: without(now.running, me)
+    }
+    return STM.zipRight(TRef.set(table, closed), TSemaphore.release(permits))
+  })
+
+const lease = Effect.fnUntraced(function* (state: State) {
   const me = Symbol()
-  const others = (callers: ReadonlyArray<symbol>): ReadonlyArray<symbol> => callers.filter((caller) => caller !== me)
-  const isMyTurn = ({ free, line, running }: Table): boolean =>
-    line[0] === me && free.length > 0 && running.length < parallel
-
-  const join = TRef.update(table, (now) => ({ ...now, line: [...now.line, me] }))
-  const leave = TRef.update(table, (now) => ({ ...now, line: others(now.line), running: others(now.running) }))
-  const take = STM.zipRight(
-    TSemaphore.acquire(permits),
-    TRef.modify(table, ({ free, line, running }) => [
-      Arr.unsafeGet(free, 0),
-      { free: free.slice(1), line: others(line), running: [...running, me] }
-    ])
-  )
-  const close = (slot: number): STM.STM<void> =>
-    STM.zipRight(
-      TRef.update(table, (now) => ({ ...now, free: [...now.free, slot] })),
-      TSemaphore.release(permits)
-    )
-
-  yield* Scope.addFinalizer(scope, leave)
-  yield* join
-  // The wait only reads, so an interrupt loses nothing. Only the head of the line takes, so the take never blocks.
-  yield* STM.flatMap(TRef.get(table), (now) => STM.check(() => isMyTurn(now)))
-  const slot = yield* Effect.acquireRelease(take, close)
-  return { slot, endTurn: leave }
+  let slot = yield* Effect.acquireRelease(take(state, me), () => leave(state, me))
+  while (slot === undefined) slot = yield* Effect.zipRight(awaitTurn(state, me), take(state, me))
+  return { slot, endTurn: endTurn(state, me) }
 })
+
+/** One parent's places to run a child. */
+export class Slots {
+  /** How many children's turns may run at once. */
+  readonly parallel: number
+  /** Made on first use, since most sessions never delegate. */
+  private state: State | undefined
+
+  constructor(parallel: number) {
+    this.parallel = parallel
+  }
+
+  /** Waits, in arrival order, for the slot that closed longest ago, and holds it until the scope closes. */
+  lease(): Effect.Effect<Lease, never, Scope.Scope> {
+    if (this.state !== undefined) return lease(this.state)
+    return Effect.flatMap(TRef.make(unused), (table) =>
+      lease((this.state ??= { table, permits: TSemaphore.unsafeMake(slotCount), parallel: this.parallel }))
+    )
+  }
+}

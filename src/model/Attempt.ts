@@ -1,11 +1,12 @@
-import type * as Clock from "effect/Clock"
+import * as Clock from "effect/Clock"
 import * as Deferred from "effect/Deferred"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Exit from "effect/Exit"
 import * as FiberId from "effect/FiberId"
-import type * as Scope from "effect/Scope"
+import * as Scope from "effect/Scope"
+import { afterwards } from "../delegation/afterwards.ts"
 import { noTokens, type Tokens } from "../delegation/Usage.ts"
 import type { Adapter, Call, Listener, ModelReply, ModelRequest, Outcome } from "./Adapter.ts"
 import { Failure } from "./Failure.ts"
@@ -22,18 +23,21 @@ interface Limits {
   readonly firstToken: number
 }
 
+type Resume = (exit: Exit.Exit<ModelReply, Failure>) => void
+
 /** One request, from its first byte to its outcome. */
 class Attempt implements Listener {
-  readonly result = Deferred.unsafeMake<ModelReply, Failure>(FiberId.none)
   readonly call: Call
   readonly #request: ModelRequest
   readonly #limits: Limits
+  readonly #resume: Resume
   state: "open" | "succeeded" | "failed" = "open"
   tokens = noTokens
   deadline: number
   #characters = 0
 
-  constructor(adapter: Adapter, request: ModelRequest, limits: Limits) {
+  constructor(adapter: Adapter, request: ModelRequest, limits: Limits, resume: Resume) {
+    this.#resume = resume
     this.#request = request
     this.#limits = limits
     this.deadline = limits.clock.unsafeCurrentTimeMillis() + limits.firstToken
@@ -76,7 +80,7 @@ class Attempt implements Listener {
   #settle(exit: Exit.Exit<ModelReply, Failure>): void {
     if (this.state !== "open") return
     this.state = Exit.isSuccess(exit) ? "succeeded" : "failed"
-    Deferred.unsafeDone(this.result, exit)
+    this.#resume(exit)
   }
 }
 
@@ -117,27 +121,28 @@ export const makeAttempts = Effect.fnUntraced(function* (
     })
   )
 
+  const release = (attempt: Attempt, request: ModelRequest): Effect.Effect<void> => {
+    live.delete(attempt)
+    attempt.abandon()
+    const closed = attempt.call.release(attempt.state === "succeeded")
+    const report = (): Effect.Effect<void> => request.onUsage(attempt.tokens)
+    return closed === undefined
+      ? report()
+      : Effect.flatMap(
+          Effect.promise(() => closed),
+          report
+        )
+  }
+
   return (adapter, request) =>
-    Effect.acquireUseRelease(
-      Effect.suspend(() => {
-        if (isClosed) return Effect.interrupt
-        const attempt = new Attempt(adapter, request, limits)
+    Effect.uninterruptibleMask((restore) => {
+      let attempt: Attempt | undefined
+      const reply = Effect.async<ModelReply, Failure>((resume) => {
+        if (isClosed) return resume(Effect.interrupt)
+        attempt = new Attempt(adapter, request, limits, resume)
         live.add(attempt)
         anyLive.unsafeOpen()
-        return Effect.succeed(attempt)
-      }),
-      (attempt) => Deferred.await(attempt.result),
-      (attempt) => {
-        live.delete(attempt)
-        attempt.abandon()
-        const closed = attempt.call.release(attempt.state === "succeeded")
-        const report = (): Effect.Effect<void> => request.onUsage(attempt.tokens)
-        return closed === undefined
-          ? report()
-          : Effect.flatMap(
-              Effect.promise(() => closed),
-              report
-            )
-      }
-    )
+      })
+      return afterwards(restore(reply), () => attempt && release(attempt, request))
+    })
 })

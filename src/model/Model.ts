@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Redacted from "effect/Redacted"
 import { clip } from "../delegation/text.ts"
+import { isRecording } from "../delegation/traced.ts"
 import type { Adapter, ModelReply, ModelRequest } from "./Adapter.ts"
 import { makeAttempts } from "./Attempt.ts"
 import { type Connections, connect } from "./Connections.ts"
@@ -47,6 +48,24 @@ const errorOf = (model: string, route: Route, { failure, attempts, advice }: Gav
   })
 }
 
+const inSpan = (reply: Effect.Effect<ModelReply, GaveUp>, route: Route): Effect.Effect<ModelReply, GaveUp> => {
+  const attributes = {
+    "gen_ai.operation.name": "chat",
+    "gen_ai.provider.name": route.provider,
+    "gen_ai.request.model": route.name
+  }
+  return Effect.useSpan(`chat ${route.name}`, { kind: "client", attributes, captureStackTrace: false }, (span) =>
+    Effect.tapBoth(reply, {
+      onSuccess: ({ tokens }) =>
+        Effect.sync(() => {
+          span.attribute("gen_ai.usage.input_tokens", tokens.input_tokens)
+          span.attribute("gen_ai.usage.output_tokens", tokens.output_tokens)
+        }),
+      onFailure: ({ failure }) => Effect.sync(() => span.attribute("error.type", failure.kind))
+    })
+  )
+}
+
 const remember = <A>(cache: Map<string, A>, key: string, make: () => A): A => {
   const value = cache.get(key) ?? make()
   cache.set(key, value)
@@ -72,27 +91,16 @@ const make = Effect.fnUntraced(function* (settings: ModelSettings) {
 
   const generator = (route: Route, adapter: Adapter): Model["Type"]["generate"] => {
     const cooldown = remember(cooldowns, route.provider, () => ({ until: 0 }))
-    const name = `chat ${route.name}`
-    const attributes = {
-      "gen_ai.operation.name": "chat",
-      "gen_ai.provider.name": route.provider,
-      "gen_ai.request.model": route.name
+    return (request) => {
+      const reply = withRetries(attempt(adapter, request), request, cooldown, settings.maxAttempts)
+      // The span ends before the error is given the provider's words, which can quote the prompt.
+      return Effect.mapError(
+        Effect.withFiberRuntime<ModelReply, GaveUp>((fiber) =>
+          isRecording(fiber.currentTracer) ? inSpan(reply, route) : reply
+        ),
+        (gaveUp) => errorOf(request.model, route, gaveUp)
+      )
     }
-    // The span ends before the error is given the provider's words, which can quote the prompt.
-    return (request) =>
-      Effect.useSpan(name, { kind: "client", attributes, captureStackTrace: false }, (span) =>
-        Effect.mapBoth(withRetries(attempt(adapter, request), request, cooldown, settings.maxAttempts), {
-          onSuccess: (reply) => {
-            span.attribute("gen_ai.usage.input_tokens", reply.tokens.input_tokens)
-            span.attribute("gen_ai.usage.output_tokens", reply.tokens.output_tokens)
-            return reply
-          },
-          onFailure: (gaveUp) => {
-            span.attribute("error.type", gaveUp.failure.kind)
-            return gaveUp
-          }
-        })
-      ).pipe(Effect.mapError((gaveUp) => errorOf(request.model, route, gaveUp)))
   }
 
   const firstUse = Effect.fnUntraced(function* (request: ModelRequest) {

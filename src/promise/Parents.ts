@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as FiberRef from "effect/FiberRef"
 import * as HashSet from "effect/HashSet"
 import * as Logger from "effect/Logger"
-import type * as Scope from "effect/Scope"
+import * as Scope from "effect/Scope"
 import { type InvalidSettings, loadSettings, type Settings } from "../config/Settings.ts"
 import { InvalidArguments } from "../delegation/Arguments.ts"
 import type { StorageFailed } from "../delegation/errors.ts"
@@ -59,7 +59,7 @@ const sessionIdOf = (parentId: string): string => {
   return `id-${parentId.slice(0, 60).replace(/[^\w.-]/g, "_")}--${hash}`
 }
 
-const loggingTo = (log: (line: string) => void, { logFormat }: Settings): Telemetry => {
+const loggingTo = (log: (line: string) => void, { logFormat }: Settings): Pick<Telemetry, "observe"> => {
   const logger = Logger.make((entry) => {
     try {
       log(formatLine(logFormat, entry).trimEnd())

@@ -6,6 +6,7 @@ import { type StorageFailed, UnknownSession } from "../delegation/errors.ts"
 import type { ChildSession } from "../delegation/SessionHost.ts"
 import { childPlace, type Place, slotNumbers } from "../delegation/Slots.ts"
 import type { Tier } from "../delegation/Tier.ts"
+import { Turnstile } from "../workers/Turnstile.ts"
 import { createChild, deleteChild } from "./directories.ts"
 import { onDisk, replaceFile } from "./disk.ts"
 import { type Home, lockPath } from "./Home.ts"
@@ -56,7 +57,8 @@ export const makeSessions = (
   const roots = new Map<string, Root>()
   /** Least recently used first. */
   const idle = new Set<string>()
-  const changing = new Map<string, Deferred.Deferred<void>>()
+  /** One opening, closing or removal at a time for each id. */
+  const changes = new Turnstile<string>()
 
   const forget = (place: Place): void => {
     if (metas.delete(place.id)) forgetSlots(place)
@@ -65,22 +67,6 @@ export const makeSessions = (
   const forgetSlots = (parent: Place): void => {
     for (const slot of slotNumbers) forget(childPlace(parent, slot))
   }
-
-  /** One opening, closing or removal at a time for each id. */
-  const inOrder = <A, E>(id: string, change: () => Effect.Effect<A, E>): Effect.Effect<A, E> =>
-    Effect.suspend(() => {
-      const earlier = changing.get(id)
-      if (earlier !== undefined) return Effect.zipRight(earlier, inOrder(id, change))
-      const done = Deferred.unsafeMake<void>(FiberId.none)
-      changing.set(id, done)
-      return Effect.ensuring(
-        Effect.suspend(change),
-        Effect.suspend(() => {
-          changing.delete(id)
-          return Deferred.succeed(done, undefined)
-        })
-      )
-    }).pipe(Effect.uninterruptible)
 
   const shut = (id: string): Effect.Effect<void> => {
     const root = roots.get(id)
@@ -95,7 +81,7 @@ export const makeSessions = (
     })
   }
 
-  const close = (id: string): Effect.Effect<void> => inOrder(id, () => shut(id))
+  const close = (id: string): Effect.Effect<void> => changes.pass(id, () => shut(id))
 
   const open = Effect.fnUntraced(function* (id: string, fresh: NewRoot | undefined) {
     const known = roots.get(id)
@@ -116,7 +102,7 @@ export const makeSessions = (
     const [id] = idle
     if (id === undefined || idle.size <= idleLimit) return Effect.void
     idle.delete(id)
-    return inOrder(id, () =>
+    return changes.pass(id, () =>
       Effect.flatMap(isBusy(id), (busy) => {
         if (roots.get(id)?.holders !== 0) return Effect.void
         return busy ? Effect.sync(() => void idle.add(id)) : shut(id)
@@ -159,11 +145,14 @@ export const makeSessions = (
       metas.set(id, meta)
     }),
     delete: (child) => Effect.map(deleteChild(home, child), () => forget(child)),
-    hold: (id, fresh) => inOrder(id, () => Effect.map(open(id, fresh), (root) => holdOf(id, root))),
+    hold: (id, fresh) => changes.pass(id, () => Effect.map(open(id, fresh), (root) => holdOf(id, root))),
     close,
     closeAll: Effect.suspend(() =>
-      Effect.forEach(new Set([...roots.keys(), ...changing.keys()]), close, { concurrency: "unbounded", discard: true })
+      Effect.forEach(new Set([...roots.keys(), ...changes.busyKeys]), close, {
+        concurrency: "unbounded",
+        discard: true
+      })
     ),
-    remove: (id) => inOrder(id, () => Effect.zipRight(shut(id), deleteRoot(home, id)))
+    remove: (id) => changes.pass(id, () => Effect.zipRight(shut(id), deleteRoot(home, id)))
   }
 }

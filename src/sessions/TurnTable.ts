@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
+import { afterwards } from "../delegation/afterwards.ts"
 import { SessionBusy } from "../workers/errors.ts"
 
 export interface RunningTurn {
@@ -24,15 +25,13 @@ export const makeTurnTable = (): TurnTable => {
   const running = new Map<string, RunningTurn>()
   return {
     running,
-    occupy: (sessionId, turn) =>
-      Effect.acquireUseRelease(
-        Effect.withFiberRuntime<unknown, SessionBusy>((fiber) =>
-          running.has(sessionId)
-            ? new SessionBusy({ sessionId })
-            : Effect.succeed(running.set(sessionId, { sessionId, startedAt: Date.now(), activity: "starting", fiber }))
-        ),
-        () => turn,
-        () => Effect.sync(() => running.delete(sessionId))
+    occupy: <A, E, R>(sessionId: string, turn: Effect.Effect<A, E, R>) =>
+      Effect.uninterruptibleMask((restore) =>
+        Effect.withFiberRuntime<A, E | SessionBusy, R>((fiber) => {
+          if (running.has(sessionId)) return new SessionBusy({ sessionId })
+          running.set(sessionId, { sessionId, startedAt: Date.now(), activity: "starting", fiber })
+          return afterwards(restore(turn), () => void running.delete(sessionId))
+        })
       ),
     cancel: (sessionId) =>
       Effect.suspend(() => {

@@ -1,9 +1,13 @@
+import * as Context from "effect/Context"
+import * as DefaultServices from "effect/DefaultServices"
 import * as Effect from "effect/Effect"
 import * as FiberRef from "effect/FiberRef"
+import { identity } from "effect/Function"
 import * as HashSet from "effect/HashSet"
 import * as Logger from "effect/Logger"
 import * as Level from "effect/LogLevel"
-import type * as Scope from "effect/Scope"
+import * as Scope from "effect/Scope"
+import * as Tracer from "effect/Tracer"
 import { isRecording } from "../delegation/traced.ts"
 import { formatLine, type LogFormat, type LogLevel } from "./line.ts"
 import { logDirectory, makeLogWriter } from "./logFiles.ts"
@@ -22,6 +26,8 @@ export interface Telemetry {
    * The caller's own loggers get what they would have got anyway, and a tracer of the caller's own keeps its spans.
    */
   readonly observe: <A, E, R>(effect: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>
+  /** The same for the rest of this fiber's life. Only for a fiber that we forked. */
+  readonly observeFiber: Effect.Effect<void>
 }
 
 const levels: Record<LogLevel, Level.LogLevel> = {
@@ -42,21 +48,35 @@ const consoleLoggers = [Logger.defaultLogger, Logger.prettyLoggerDefault]
 /** Effect also copies each entry into the current span, which only a tracer would read. */
 const unreadLoggers = [...consoleLoggers, Logger.tracerLogger]
 
-const loggingTo =
-  (logger: AnyLogger, level: Level.LogLevel): Telemetry["observe"] =>
-  (effect) =>
-    Effect.withFiberRuntime((fiber) => {
-      const dropped: ReadonlyArray<AnyLogger> = isRecording(fiber.currentTracer) ? consoleLoggers : unreadLoggers
-      const theirs = HashSet.filter(fiber.getFiberRef(currentLoggers), (each) => !dropped.includes(each))
-      const theirLevel = fiber.getFiberRef(FiberRef.currentMinimumLogLevel)
-      if (level.ordinal >= theirLevel.ordinal)
-        return Effect.locally(effect, currentLoggers, HashSet.add(theirs, logger))
-      const filtered = HashSet.map(theirs, Logger.filterLogLevel(Level.greaterThanEqual(theirLevel)))
-      return effect.pipe(
-        Effect.locally(currentLoggers, HashSet.add<AnyLogger>(filtered, logger)),
-        Logger.withMinimumLogLevel(level)
-      )
-    })
+const loggingTo = (logger: AnyLogger, level: Level.LogLevel): Effect.Effect<void> =>
+  Effect.withFiberRuntime((fiber) => {
+    const dropped: ReadonlyArray<AnyLogger> = isRecording(fiber.currentTracer) ? consoleLoggers : unreadLoggers
+    const theirs = [...fiber.getFiberRef(currentLoggers)].filter((each) => !dropped.includes(each))
+    const theirLevel = fiber.getFiberRef(FiberRef.currentMinimumLogLevel)
+    if (level.ordinal >= theirLevel.ordinal) return FiberRef.set(currentLoggers, HashSet.make(...theirs, logger))
+    const filtered = theirs.map(Logger.filterLogLevel(Level.greaterThanEqual(theirLevel)))
+    return Effect.zipRight(
+      FiberRef.set(currentLoggers, HashSet.make<Array<AnyLogger>>(...filtered, logger)),
+      FiberRef.set(FiberRef.currentMinimumLogLevel, level)
+    )
+  })
+
+const tracingTo = (tracer: Tracer.Tracer): Effect.Effect<void> =>
+  Effect.tracerWith((current) =>
+    isRecording(current)
+      ? Effect.void
+      : FiberRef.update(DefaultServices.currentServices, Context.add(Tracer.Tracer, tracer))
+  )
+
+const telemetryOf = (observeFiber: Effect.Effect<void>): Telemetry => ({
+  observeFiber,
+  observe: (effect) =>
+    Effect.zipRight(observeFiber, effect).pipe(
+      Effect.locallyWith(currentLoggers, identity),
+      Effect.locallyWith(FiberRef.currentMinimumLogLevel, identity),
+      Effect.locallyWith(DefaultServices.currentServices, identity)
+    )
+})
 
 /** Closing the scope flushes the log and the exporters. */
 export const makeTelemetry: (options: TelemetryOptions) => Effect.Effect<Telemetry, never, Scope.Scope> =
@@ -70,13 +90,8 @@ export const makeTelemetry: (options: TelemetryOptions) => Effect.Effect<Telemet
     const logged = loggingTo(logger, level)
 
     const endpoint = env.OTEL_EXPORTER_OTLP_ENDPOINT?.trim()
-    if (!endpoint) return { observe: logged }
+    if (!endpoint) return telemetryOf(logged)
     const { exportTo } = yield* Effect.promise(() => import("./otlp.ts"))
-    const tracer = yield* logged(exportTo(endpoint, env))
-    return {
-      observe: (effect) =>
-        Effect.tracerWith((current) =>
-          isRecording(current) ? logged(effect) : Effect.withTracer(logged(effect), tracer)
-        )
-    }
+    const tracer = yield* telemetryOf(logged).observe(exportTo(endpoint, env))
+    return telemetryOf(Effect.zipRight(tracingTo(tracer), logged))
   })

@@ -26,6 +26,7 @@ import { type RootTurnError, rootTurn, type TurnResult } from "./rootTurn.ts"
 import { type SendArguments, type SendError, type Sent, send, steer } from "./send.ts"
 import { awaitOrCancel, awaitOutcome, type SubagentArguments, spawn } from "./spawn.ts"
 import { cancel, type Deleted, remove, type Stopped } from "./stop.ts"
+import { Turnstile } from "./Turnstile.ts"
 import { asResult, plainSubagent, toolsOf } from "./tools.ts"
 import { memoryStore, WorkerStore } from "./WorkerStore.ts"
 
@@ -111,6 +112,7 @@ const make = Effect.fnUntraced(function* (options: DelegationOptions) {
     newStore: () => Option.getOrElse(store, memoryStore),
     onChange,
     children: new Map(),
+    steps: new Turnstile(),
     toolsOf
   }
   const families: Families = makeFamilies(runtime, parallel)

@@ -1,6 +1,6 @@
-import type * as Deferred from "effect/Deferred"
+import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
-import type * as Fiber from "effect/Fiber"
+import * as Fiber from "effect/Fiber"
 import { type StorageFailed, UnknownSession } from "../delegation/errors.ts"
 import type { Parent } from "../delegation/Parent.ts"
 import type { SubagentResult } from "../delegation/Result.ts"
@@ -11,6 +11,7 @@ import type { Account, Limits } from "./Account.ts"
 import type { SubagentError } from "./errors.ts"
 import type { Ledger } from "./Ledger.ts"
 import type { Entry, Registry, Worker } from "./Registry.ts"
+import { Turnstile } from "./Turnstile.ts"
 import type { Store } from "./WorkerStore.ts"
 
 /** A worker's row has changed. */
@@ -33,6 +34,7 @@ export interface Runtime {
   readonly onChange: ((change: WorkerChange) => void) | undefined
   /** The families of children that hold a slot, by session id. */
   readonly children: Map<string, Family>
+  readonly steps: Turnstile<Family>
   readonly toolsOf: (family: Family) => Effect.Effect<ReadonlyArray<BoundTool>>
 }
 
@@ -85,25 +87,29 @@ export interface Family extends Parts {
   readonly active: Map<string, Run>
   /** When each sender's rate bucket for a worker will be full again, by worker id and then sender. */
   readonly rates: Map<string, Map<string, number>>
-  readonly lock: Effect.Semaphore
   turn: OpenTurn | undefined
   closed: boolean
 }
 
-export const makeFamily = (parts: Parts): Family => ({
-  ...parts,
-  rootId: parts.seat?.family.rootId ?? parts.session.id,
-  line: parts.seat === undefined ? [] : [...parts.seat.family.line, parts.seat.workerId],
+export const makeFamily = ({ runtime, session, parent, store, registry, ledger, seat }: Parts): Family => ({
+  runtime,
+  session,
+  parent,
+  store,
+  registry,
+  ledger,
+  seat,
+  rootId: seat?.family.rootId ?? session.id,
+  line: seat === undefined ? [] : [...seat.family.line, seat.workerId],
   active: new Map(),
   rates: new Map(),
-  lock: Effect.unsafeMakeSemaphore(1),
   turn: undefined,
   closed: false
 })
 
 /** Makes "read the registry, decide, write" one step, however slow the store is. */
 export const atomically = <A, E>(family: Family, step: () => Effect.Effect<A, E>): Effect.Effect<A, E> =>
-  family.lock.withPermits(1)(Effect.uninterruptible(Effect.suspend(step)))
+  family.runtime.steps.pass(family, step)
 
 /** `atomically` for a caller's request, which must not write into a directory that is about to be emptied. */
 export const request = <A, E>(family: Family, step: () => Effect.Effect<A, E>): Effect.Effect<A, E | UnknownSession> =>

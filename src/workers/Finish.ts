@@ -1,5 +1,5 @@
 import * as Cause from "effect/Cause"
-import type * as Clock from "effect/Clock"
+import * as Clock from "effect/Clock"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as FiberId from "effect/FiberId"
@@ -18,6 +18,7 @@ import {
 import { countOutcome } from "../delegation/metrics.ts"
 import { cut, errorResult, type Outcome, type SubagentResult } from "../delegation/Result.ts"
 import type { Session } from "../delegation/SessionHost.ts"
+import { secondsSince } from "../delegation/secondsSince.ts"
 import { messageOf } from "../delegation/text.ts"
 import type { Account } from "./Account.ts"
 import type { ConverseError } from "./converse.ts"
@@ -49,7 +50,7 @@ export const makeFinish = (family: Family, worker: Worker, account: Account, clo
   let isKnown = false
 
   const row = (): Worker => family.registry.workers.get(id) ?? worker
-  const elapsed = (): number => Math.round(Number(clock.unsafeCurrentTimeNanos() - began) / 1e6) / 1000
+  const elapsed = (): number => secondsSince(clock, began)
   // No call waits for a resumed turn, so its outcome goes to the parent as mail.
   const ending = (outcome: Outcome): Ending => ({ outcome, elapsed_s: elapsed(), mailed: worker.turn > 1 })
   const progress = (): Progress => ({ ...progressOf(family, row(), account.evidence), answer: superseded })

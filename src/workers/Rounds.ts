@@ -4,6 +4,7 @@ import { BudgetExhausted, type StorageFailed } from "../delegation/errors.ts"
 import type { Round } from "../delegation/SessionHost.ts"
 import type { Account } from "./Account.ts"
 import type { Deadline, Family } from "./Family.ts"
+import { type OpenTurn } from "./Family.ts"
 import { deliver } from "./inbox.ts"
 import type { Worker } from "./Registry.ts"
 import { remarks } from "./remarks.ts"
@@ -15,37 +16,38 @@ export const deadlineOf = ({ started_at, timeout_s }: Worker, parent: Deadline |
   stopAt: Math.min(started_at + timeout_s * 1000, parent?.stopAt ?? Infinity)
 })
 
-/** What happens between one round of a turn and the next. */
+/** What one round of a turn needs to know of those before it. */
 export interface Rounds {
-  /** Lets waiting messages in, and warns of a deadline or limit. It fails once the last round has been given. */
-  readonly begin: Effect.Effect<Round, StorageFailed | BudgetExhausted>
   /** The limit that made the latest round the last. */
-  readonly limit: () => "round_limit" | "budget" | undefined
+  limit: "round_limit" | "budget" | undefined
+  isWarned: boolean
 }
 
-export const makeRounds = (
+/** Lets waiting messages in, and warns of a deadline or limit. It fails once the last round has been given. */
+export const beginRound: (
   family: Family,
   transcript: Transcript,
-  account: Account,
-  deadline: Deadline | undefined
-): Rounds => {
-  let limit: "round_limit" | "budget" | undefined
-  let isWarned = false
-  const begin = Effect.gen(function* () {
-    if (limit !== undefined)
-      return yield* new BudgetExhausted({
-        limit: limit === "budget" ? "the budget" : `${account.rounds} rounds in this turn`
-      })
-    yield* deliver(family, transcript)
-    if (deadline !== undefined && !isWarned) {
-      const now = yield* Clock.currentTimeMillis
-      isWarned = now >= deadline.warnAt
-      if (isWarned) yield* transcript.add(remarks.wrapUp(Math.ceil((deadline.stopAt - now) / 1000)))
-    }
-    limit = account.lastRoundReason()
-    if (limit !== undefined) yield* transcript.add(remarks.lastRound(limit))
-    account.rounds += 1
-    return { messages: transcript.messages, last: limit !== undefined }
-  })
-  return { begin, limit: () => limit }
-}
+  turn: OpenTurn,
+  rounds: Rounds
+) => Effect.Effect<Round, StorageFailed | BudgetExhausted> = Effect.fnUntraced(function* (
+  family,
+  transcript,
+  { account, deadline },
+  rounds
+) {
+  if (rounds.limit !== undefined) {
+    const limit = rounds.limit === "budget" ? "the budget" : `${account.rounds} rounds in this turn`
+    return yield* new BudgetExhausted({ limit })
+  }
+  yield* deliver(family, transcript)
+  if (deadline !== undefined && !rounds.isWarned) {
+    const now = yield* Clock.currentTimeMillis
+    rounds.isWarned = now >= deadline.warnAt
+    if (rounds.isWarned) yield* transcript.add(remarks.wrapUp(Math.ceil((deadline.stopAt - now) / 1000)))
+  }
+  const limit = account.lastRoundReason()
+  rounds.limit = limit
+  if (limit !== undefined) yield* transcript.add(remarks.lastRound(limit))
+  account.rounds += 1
+  return { messages: transcript.messages, last: limit !== undefined }
+})

@@ -1,7 +1,9 @@
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
+import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
+import { afterwards } from "../delegation/afterwards.ts"
 import type { BudgetExhausted, InvalidOutput, NoAnswer, StorageFailed } from "../delegation/errors.ts"
 import type { Message, UserMessage } from "../delegation/Message.ts"
 import type { OutputCheck, Round, Session } from "../delegation/SessionHost.ts"
@@ -11,7 +13,7 @@ import type { Account } from "./Account.ts"
 import { SessionBusy, TurnFailed } from "./errors.ts"
 import { atomically, type Deadline, type Family, type OpenTurn } from "./Family.ts"
 import { hasMail } from "./inbox.ts"
-import { makeRounds, type Rounds } from "./Rounds.ts"
+import { beginRound, type Rounds } from "./Rounds.ts"
 import { remarks } from "./remarks.ts"
 import { type Answer, review } from "./review.ts"
 import type { Transcript } from "./Transcript.ts"
@@ -40,20 +42,20 @@ export const inTurn = <A, E>(
   deadline: Deadline | undefined,
   use: (turn: OpenTurn) => Effect.Effect<A, E>
 ): Effect.Effect<A, E | SessionBusy> =>
-  Effect.acquireUseRelease(
-    Effect.suspend((): Effect.Effect<OpenTurn, SessionBusy> => {
-      if (family.turn !== undefined) return new SessionBusy({ sessionId: family.session.id })
-      family.turn = { account, deadline, runs: [] }
-      account.open()
-      return Effect.succeed(family.turn)
-    }),
-    use,
-    (turn, exit) =>
-      Effect.map(exit._tag === "Failure" ? Fiber.interruptAll(turn.runs.map((run) => run.owner)) : Effect.void, () => {
-        account.close()
-        family.turn = undefined
-      })
-  )
+  Effect.uninterruptibleMask((restore): Effect.Effect<A, E | SessionBusy> => {
+    if (family.turn !== undefined) return new SessionBusy({ sessionId: family.session.id })
+    const turn: OpenTurn = { account, deadline, runs: [] }
+    const work = restore(use(turn))
+    const close = (): undefined => {
+      account.close()
+      family.turn = undefined
+    }
+    family.turn = turn
+    account.open()
+    return afterwards(work, (exit) =>
+      Exit.isSuccess(exit) ? close() : Effect.map(Fiber.interruptAll(turn.runs.map((run) => run.owner)), close)
+    )
+  })
 
 /**
  * Has the host work the prompt until there is an answer to hand over. The host is asked again when a message
@@ -62,14 +64,14 @@ export const inTurn = <A, E>(
 export const converse: (conversation: Conversation) => Effect.Effect<Answer, ConverseError> = Effect.fnUntraced(
   function* (conversation) {
     const { family, turn, transcript, check, conclude, supersede } = conversation
-    const rounds = makeRounds(family, transcript, turn.account, turn.deadline)
+    const rounds: Rounds = { limit: undefined, isWarned: false }
     const objected = new Set<string>()
     while (true) {
       const reply = yield* askHost(conversation, rounds)
       for (const run of turn.runs) if (run.triggered) yield* Effect.exit(Deferred.await(run.outcome))
 
-      const mayGoOn = rounds.limit() === undefined
-      const verdict = review(reply.answer, rounds.limit() ?? reply.stop ?? "answered", check)
+      const mayGoOn = rounds.limit === undefined
+      const verdict = review(reply.answer, rounds.limit ?? reply.stop ?? "answered", check)
       const next = yield* atomically(
         family.seat?.family ?? family,
         (): Effect.Effect<Answer | UserMessage, ConverseError> => {
@@ -105,7 +107,7 @@ const askHost = Effect.fnUntraced(function* (
 ) {
   const { account } = turn
   const tools = yield* family.runtime.toolsOf(family)
-  let first: Round | undefined = yield* rounds.begin
+  let first: Round | undefined = yield* beginRound(family, transcript, turn, rounds)
   const requestsBefore = account.ownRequests
   const reply = yield* family.runtime.host
     .runTurn({
@@ -118,7 +120,7 @@ const askHost = Effect.fnUntraced(function* (
       nextRound: Effect.suspend(() => {
         const round = first
         first = undefined
-        return round === undefined ? rounds.begin : Effect.succeed(round)
+        return round === undefined ? beginRound(family, transcript, turn, rounds) : Effect.succeed(round)
       }),
       record: (message) => transcript.add(message),
       compact: (messages) => transcript.compact(messages),

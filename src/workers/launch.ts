@@ -1,5 +1,8 @@
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as FiberRef from "effect/FiberRef"
 import * as Scope from "effect/Scope"
+import * as Tracer from "effect/Tracer"
 import { annotateFiber } from "../delegation/annotateFiber.ts"
 import { delegate } from "../delegation/delegate.ts"
 import type { Parent } from "../delegation/Parent.ts"
@@ -7,12 +10,20 @@ import type { Role } from "../delegation/Role.ts"
 import type { ChildSession, OutputCheck } from "../delegation/SessionHost.ts"
 import { Account } from "./Account.ts"
 import { type Conversation, converse, inTurn } from "./converse.ts"
-import { type Family, makeFamily, type OpenTurn, type Run, refuseRequests, updateWorker } from "./Family.ts"
-import { makeFinish } from "./Finish.ts"
+import {
+  type Deadline,
+  type Family,
+  makeFamily,
+  type OpenTurn,
+  type Run,
+  refuseRequests,
+  updateWorker
+} from "./Family.ts"
+import { type Finish, makeFinish } from "./Finish.ts"
 import { transcriptId } from "./outcomes.ts"
 import { Registry, type Worker } from "./Registry.ts"
 import { deadlineOf } from "./Rounds.ts"
-import { reflect } from "./reflect.ts"
+import { reflectionOn } from "./reflect.ts"
 import { remarks } from "./remarks.ts"
 import { Transcript, transcriptLog } from "./Transcript.ts"
 
@@ -33,56 +44,81 @@ export const launch: (
   task: Task | undefined,
   startedBy: OpenTurn | undefined
 ) => Effect.Effect<Run> = Effect.fnUntraced(function* (family, worker, task, startedBy) {
-  const { id, model, timeout_s } = worker
+  const { id, timeout_s: timeoutSeconds, tier: tierCap } = worker
   const { sessions, limits } = family.runtime
   const account = new Account(family.ledger, [...family.line, id], limits, startedBy?.account)
   const finish = makeFinish(family, worker, account, yield* Effect.clock)
+  const start: Start = { family, worker, task, account, finish, deadline: deadlineOf(worker, startedBy?.deadline) }
+  const path = family.line.length > 0 ? account.line.join("/") : undefined
 
-  const run = (session: ChildSession, parent: Parent) =>
-    Effect.gen(function* () {
-      const exhausted = account.exhausted()
-      if (exhausted !== undefined) return yield* exhausted
-      const transcript = yield* openTranscript(family, worker, task)
-      yield* updateWorker(family, id, { status: "running", session_id: session.id, tier: session.tier })
-      yield* Effect.logInfo(`started at depth ${session.depth}, ${session.tier}: ${worker.intent ?? "no intent given"}`)
-
-      const own = yield* openChildFamily(family, worker, transcript.role, session, parent)
-      return yield* inTurn(own, account, deadlineOf(worker, startedBy?.deadline), (turn) => {
-        const conversation: Conversation = {
-          family: own,
-          session,
-          turn,
-          transcript,
-          model,
-          check: task?.check,
-          conclude: (answer) => finish.conclude(session, answer),
-          supersede: finish.supersede
-        }
-        // The slot will be emptied, so a child's notes are kept with its row.
-        const reflection = reflect(conversation, (notes) => updateWorker(family, id, { notes }))
-        return Effect.as(converse(conversation), { reflection })
-      })
-    })
-
-  const job = { workerId: id, timeoutSeconds: timeout_s, tierCap: worker.tier, run, handOver: finish.handOver }
-  const program = Effect.catchAllCause(Effect.interruptible(delegate(sessions, family.parent, job)), finish.fail)
-  const owner = yield* family.parent.own(inSpan(program, family.rootId, account.line))
+  const program = (span: Tracer.Span): Effect.Effect<void> =>
+    delegate(sessions, family.parent, {
+      workerId: id,
+      timeoutSeconds,
+      tierCap,
+      annotations: { worker: id, root: family.rootId, trace: span.traceId, ...(path && { path }) },
+      run: (session, parent, scope) => runTurn(start, session, parent, scope),
+      handOver: finish.handOver
+    }).pipe(Effect.interruptible, Effect.catchAllCause(finish.fail))
+  const owner = yield* family.parent.own(inSpan(id, program))
   const launched: Run = { id, outcome: finish.outcome, owner, triggered: task === undefined }
   family.active.set(id, launched)
   startedBy?.runs.push(launched)
   return launched
 })
 
-/** This span is made with or without a tracer, since its trace id goes into the log. */
-const inSpan = (program: Effect.Effect<void>, root: string, line: ReadonlyArray<string>): Effect.Effect<void> => {
-  const worker = line.at(-1)
-  return Effect.useSpan("subagent", { attributes: { "gen_ai.agent.id": worker }, captureStackTrace: false }, (span) =>
-    Effect.zipRight(
-      annotateFiber({ worker, root, trace: span.traceId, ...(line.length > 1 && { path: line.join("/") }) }),
-      Effect.withParentSpan(program, span)
-    )
+/** This span is made with or without a tracer, since its trace id goes into the log. It lasts as long as the fiber. */
+const inSpan = (id: string, program: (span: Tracer.Span) => Effect.Effect<void>): Effect.Effect<void> =>
+  Effect.useSpan("subagent", { attributes: { "gen_ai.agent.id": id }, captureStackTrace: false }, (span) =>
+    Effect.zipRight(FiberRef.update(FiberRef.currentContext, Context.add(Tracer.ParentSpan, span)), program(span))
   )
+
+interface Start {
+  readonly family: Family
+  readonly worker: Worker
+  readonly task: Task | undefined
+  readonly account: Account
+  readonly finish: Finish
+  readonly deadline: Deadline
 }
+
+const runTurn = Effect.fnUntraced(function* (
+  { family, worker, task, account, finish, deadline }: Start,
+  session: ChildSession,
+  parent: Parent,
+  scope: Scope.Scope
+) {
+  const { id, model } = worker
+  const exhausted = account.exhausted()
+  if (exhausted !== undefined) return yield* exhausted
+  const transcript = yield* openTranscript(family, worker, task)
+  yield* updateWorker(family, id, { status: "running", session_id: session.id, tier: session.tier })
+  yield* Effect.logInfo(`started at depth ${session.depth}, ${session.tier}: ${worker.intent ?? "no intent given"}`)
+
+  const own = childFamily(family, worker, transcript.role, session, parent)
+  const { children } = family.runtime
+  yield* Scope.addFinalizer(
+    scope,
+    Effect.map(refuseRequests(own), () => children.delete(session.id))
+  )
+  children.set(session.id, own)
+
+  return yield* inTurn(own, account, deadline, (turn) => {
+    const conversation: Conversation = {
+      family: own,
+      session,
+      turn,
+      transcript,
+      model,
+      check: task?.check,
+      conclude: (answer) => finish.conclude(session, answer),
+      supersede: finish.supersede
+    }
+    // The slot will be emptied, so a child's notes are kept with its row.
+    const reflection = () => reflectionOn(conversation, (notes) => updateWorker(family, id, { notes }))
+    return Effect.as(converse(conversation), reflection)
+  })
+})
 
 const openTranscript = Effect.fnUntraced(function* (family: Family, worker: Worker, task: Task | undefined) {
   const log = transcriptId(family.session.dir, worker.id)
@@ -96,22 +132,15 @@ const openTranscript = Effect.fnUntraced(function* (family: Family, worker: Work
 })
 
 /** The child's own family, which lasts as long as it holds the slot. */
-const openChildFamily = (
+const childFamily = (
   above: Family,
   { id: workerId, retained }: Worker,
   role: Role | undefined,
   session: ChildSession,
   parent: Parent
-): Effect.Effect<Family, never, Scope.Scope> =>
-  Effect.scopeWith((scope) => {
-    const { runtime, ledger } = above
-    const store = runtime.newStore()
-    const seat = { family: above, workerId, retained, role }
-    const registry = new Registry(store, session.dir)
-    const family = makeFamily({ runtime, session, parent, store, ledger, seat, registry })
-    const close = Effect.map(refuseRequests(family), () => runtime.children.delete(session.id))
-    return Effect.map(Scope.addFinalizer(scope, close), () => {
-      runtime.children.set(session.id, family)
-      return family
-    })
-  })
+): Family => {
+  const { runtime, ledger } = above
+  const store = runtime.newStore()
+  const seat = { family: above, workerId, retained, role }
+  return makeFamily({ runtime, session, parent, store, ledger, seat, registry: new Registry(store, session.dir) })
+}

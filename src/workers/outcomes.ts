@@ -94,15 +94,12 @@ export const settleUnstored = (family: Family, active: Worker, ending: Ending): 
 }
 
 /** Ends the turns that a dead process left open, and tells the parent of each, once. */
-export const recover = (family: Family): Effect.Effect<void, StorageFailed> =>
-  Effect.forEach(
-    [...family.registry.workers.values()].filter(isActive),
-    (worker) =>
-      Effect.flatMap(readOutcome(family.store, family.session.dir, worker), (stored) => {
-        const child = progressOf(family, worker, noEvidence)
-        // The evidence died with the process, and an empty list would say that nothing was done.
-        const outcome = stored ?? { ...errorResult(new ChildInterrupted({ child })), evidence: undefined }
-        return settle(family, worker, { outcome, mailed: true })
-      }),
-    { discard: true }
-  )
+export const recover: (family: Family) => Effect.Effect<void, StorageFailed> = Effect.fnUntraced(function* (family) {
+  for (const worker of [...family.registry.workers.values()].filter(isActive)) {
+    const stored = yield* readOutcome(family.store, family.session.dir, worker)
+    const child = progressOf(family, worker, noEvidence)
+    // The evidence died with the process, and an empty list would say that nothing was done.
+    const outcome = stored ?? { ...errorResult(new ChildInterrupted({ child })), evidence: undefined }
+    yield* settle(family, worker, { outcome, mailed: true })
+  }
+})

@@ -6,13 +6,14 @@ import { argumentsOf, type InvalidArguments } from "../delegation/Arguments.ts"
 import { lookUp } from "../delegation/delegate.ts"
 import { BudgetExhausted, type ChildFailed, type UnknownSession } from "../delegation/errors.ts"
 import type { SubagentResult } from "../delegation/Result.ts"
+import { secondsSince } from "../delegation/secondsSince.ts"
 import { totalTokens } from "../delegation/Usage.ts"
 import { Account } from "./Account.ts"
 import { type ConverseError, converse, inTurn } from "./converse.ts"
 import type { SessionBusy } from "./errors.ts"
 import type { Family, OpenTurn } from "./Family.ts"
 import { deliver } from "./inbox.ts"
-import { reflect } from "./reflect.ts"
+import { reflectionOn } from "./reflect.ts"
 import { Prompt } from "./spawn.ts"
 import { Transcript } from "./Transcript.ts"
 import type { LogId } from "./WorkerStore.ts"
@@ -36,10 +37,12 @@ const work = Effect.fnUntraced(function* (family: Family, turn: OpenTurn, prompt
   yield* transcript.add({ role: "user", text: prompt })
   const conversation = { family, session, turn, transcript }
   const answer = yield* converse(conversation)
-  const childrenClosed = Effect.forEach(turn.runs, (run) => Fiber.await(run.owner), { discard: true })
-  yield* Effect.uninterruptible(
-    family.parent.own(Effect.interruptible(Effect.zipRight(childrenClosed, reflect(conversation))))
-  )
+  const closing = turn.runs.map((run) => run.owner).filter((owner) => owner.unsafePoll() === null)
+  const memory =
+    closing.length > 0
+      ? Effect.flatMap(Effect.forEach(closing, Fiber.await), () => reflectionOn(conversation) ?? Effect.void)
+      : reflectionOn(conversation)
+  if (memory !== undefined) yield* Effect.uninterruptible(family.parent.own(Effect.interruptible(memory)))
   return answer
 })
 
@@ -52,11 +55,11 @@ export const rootTurn: (family: Family, prompt: string) => Effect.Effect<TurnRes
       return yield* new BudgetExhausted({ limit: `${limits.tokenBudget} tokens in one session` })
     }
     const account = new Account(family.ledger, [], limits, undefined)
-    const [elapsed, { answer, stop }] = yield* Effect.timed(
-      inTurn(family, account, undefined, (turn) => work(family, turn, prompt))
-    )
+    const clock = yield* Effect.clock
+    const began = clock.unsafeCurrentTimeNanos()
+    const { answer, stop } = yield* inTurn(family, account, undefined, (turn) => work(family, turn, prompt))
     const { rounds, usage, evidence } = account
-    const elapsed_s = Math.round(Duration.toMillis(elapsed)) / 1000
+    const elapsed_s = secondsSince(clock, began)
     return { session_id: family.session.id, answer, stop, rounds, elapsed_s, usage, evidence }
   }
 )

@@ -2,8 +2,10 @@ import * as Schema from "@effect/schema/Schema"
 import * as Clock from "effect/Clock"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import { argumentsOf, InvalidArguments, Seconds, Text } from "../delegation/Arguments.ts"
+import { afterwards } from "../delegation/afterwards.ts"
 import { lookUp } from "../delegation/delegate.ts"
 import type { SubagentResult } from "../delegation/Result.ts"
 import { allows, type Role } from "../delegation/Role.ts"
@@ -92,7 +94,9 @@ const taskOf = Effect.fnUntraced(function* (family: Family, { prompt, agent, out
   return { prompt: remarks.withSchema(prompt, output_schema), role, check }
 })
 
-const enrol = Effect.fnUntraced(function* (family: Family, args: SubagentArguments, task: Task) {
+const enrol = Effect.fnUntraced(function* (family: Family, args: SubagentArguments) {
+  // Compiling a schema takes time, so it happens inside the step, where no later call can overtake this one.
+  const task: Task = yield* taskOf(family, args)
   const name = args.name?.trim()
   const holder = name === undefined ? undefined : family.registry.find(name)
   if (name !== undefined && holder !== undefined && isLive(holder)) {
@@ -116,6 +120,10 @@ const enrol = Effect.fnUntraced(function* (family: Family, args: SubagentArgumen
   return yield* launch(family, worker, task, family.turn)
 })
 
+const start = (family: Family, input: unknown): Effect.Effect<Run, SubagentError> =>
+  containment(family) ??
+  Effect.flatMap(subagentArguments.decode(input), (args) => request(family, () => enrol(family, args)))
+
 /** Starts a worker and waits on it with `wait`. Interrupting the wait stops the child, and returns when it has stopped. */
 export const spawn = <A, E>(
   family: Family,
@@ -123,16 +131,9 @@ export const spawn = <A, E>(
   wait: (run: Run) => Effect.Effect<A, E>
 ): Effect.Effect<A, E | SubagentError> =>
   Effect.uninterruptibleMask((restore) =>
-    Effect.gen(function* () {
-      const refusal = containment(family)
-      if (refusal !== undefined) return yield* refusal
-      const args = yield* subagentArguments.decode(input)
-      // Compiling a schema takes time, so it happens inside the step, where no later call can overtake this one.
-      const run = yield* request(family, () =>
-        Effect.flatMap(taskOf(family, args), (task) => enrol(family, args, task))
-      )
-      return yield* Effect.onInterrupt(restore(wait(run)), () => Fiber.interrupt(run.owner))
-    })
+    Effect.flatMap(start(family, input), (run) =>
+      afterwards(restore(wait(run)), (exit) => (Exit.isInterrupted(exit) ? Fiber.interrupt(run.owner) : undefined))
+    )
   )
 
 export const awaitOutcome = (run: Run): Effect.Effect<SubagentResult, SubagentError> => Deferred.await(run.outcome)

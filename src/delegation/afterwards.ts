@@ -1,0 +1,15 @@
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+
+/**
+ * Runs `release` however `work` ends. Use it where the fiber is already uninterruptible: `Effect.onExit` and
+ * `Effect.acquireUseRelease` would mask it again, and hold twice the frames for as long as the work waits.
+ */
+export const afterwards = <A, E, R>(
+  work: Effect.Effect<A, E, R>,
+  release: (exit: Exit.Exit<A, E>) => Effect.Effect<unknown> | undefined
+): Effect.Effect<A, E, R> =>
+  Effect.flatMap(Effect.exit(work), (exit) => {
+    const rest = release(exit)
+    return rest === undefined ? exit : Effect.zipRight(rest, exit)
+  })
