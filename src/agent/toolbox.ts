@@ -59,7 +59,7 @@ export const makeToolbox = (turn: Turn, policy: Policy, sandbox: Sandbox["Type"]
     }
     const work = workTools.find((tool) => tool.definition.name === name)
     if (work === undefined || !allows(turn.role, name)) return notOffered(name)
-    return Effect.match(Effect.provideService(work.run(args, { policy, witness: turn.witness }), Sandbox, sandbox), {
+    return Effect.match(work.run(args, { policy, sandbox, witness: turn.witness }), {
       onSuccess: (text) => ({ text, failed: false }),
       onFailure: (error) => failure(error._tag, error.message)
     })

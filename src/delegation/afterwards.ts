@@ -8,8 +8,13 @@ import * as Exit from "effect/Exit"
 export const afterwards = <A, E, R>(
   work: Effect.Effect<A, E, R>,
   release: (exit: Exit.Exit<A, E>) => Effect.Effect<unknown> | undefined
-): Effect.Effect<A, E, R> =>
-  Effect.flatMap(Effect.exit(work), (exit) => {
+): Effect.Effect<A, E, R> => {
+  const end = (exit: Exit.Exit<A, E>): Effect.Effect<A, E> => {
     const rest = release(exit)
     return rest === undefined ? exit : Effect.zipRight(rest, exit)
+  }
+  return Effect.matchCauseEffect(work, {
+    onSuccess: (value) => end(Exit.succeed(value)),
+    onFailure: (cause) => end(Exit.failCause(cause))
   })
+}

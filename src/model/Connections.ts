@@ -18,7 +18,7 @@ export interface Exchange {
 
 /** The keep-alive connections to one server. */
 export interface Connections {
-  post(path: string, headers: Record<string, string>, body: string, receiver: Receiver): Exchange
+  post(path: string, headers: Record<string, string>, body: string | Buffer, receiver: Receiver): Exchange
   close(): Promise<unknown>
 }
 

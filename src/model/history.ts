@@ -8,8 +8,9 @@ const newCallId = (): string => crypto.randomUUID().slice(-9)
 /** Makes a reply's calls fit to store: each has a name, arguments, and an id that no other call in the history has. */
 export const distinctCalls = (calls: ReadonlyArray<ToolCall>, history: ReadonlyArray<Message>): Array<ToolCall> => {
   if (calls.length === 0) return []
+  const offered = new Set(calls.map((call) => call.id))
   const taken = new Set([""])
-  for (const message of history) if (message.role === "tool") taken.add(message.callId)
+  for (const message of history) if (message.role === "tool" && offered.has(message.callId)) taken.add(message.callId)
   return calls.map((call) => {
     const id = taken.has(call.id) ? newCallId() : call.id
     taken.add(id)

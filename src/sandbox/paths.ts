@@ -5,9 +5,11 @@ import { codeOf } from "../delegation/text.ts"
 /** macOS finds `.GIT` when asked for `.git`, so paths are compared the way its disks compare them. */
 const fold = process.platform === "darwin" ? (path: string) => path.normalize().toLowerCase() : (path: string) => path
 
+const isPrefix = (folder: string, path: string): boolean =>
+  path.startsWith(folder) && (path.length === folder.length || path[folder.length] === "/")
+
 /** Whether `path` is `folder` or lies below it. Both are absolute and normal. */
-export const isWithin = (path: string, folder: string): boolean =>
-  folder === "/" || fold(`${path}/`).startsWith(fold(`${folder}/`))
+export const isWithin = (path: string, folder: string): boolean => folder === "/" || isPrefix(fold(folder), fold(path))
 
 /** The folders above `path`, nearest first. */
 export const ancestors = (path: string): Array<string> =>
@@ -27,7 +29,13 @@ export const entryAt = (path: string): Stats | undefined => {
 export const linkAt = (path: string): string | undefined =>
   entryAt(path)?.isSymbolicLink() ? readlinkSync(path) : undefined
 
-export const realOrSame = (path: string): string => (existsSync(path) ? realpathSync.native(path) : path)
+export const realOrSame = (path: string): string => {
+  try {
+    return realpathSync.native(path)
+  } catch {
+    return path
+  }
+}
 
 const maxLinks = 40
 

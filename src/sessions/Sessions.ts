@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as FiberId from "effect/FiberId"
 import { type StorageFailed, UnknownSession } from "../delegation/errors.ts"
 import type { ChildSession } from "../delegation/SessionHost.ts"
-import { childPlace, type Place, slotNumbers } from "../delegation/Slots.ts"
+import { childId, childPlace, type Place, slotNumbers } from "../delegation/Slots.ts"
 import type { Tier } from "../delegation/Tier.ts"
 import { Turnstile } from "../workers/Turnstile.ts"
 import { createChild, deleteChild } from "./directories.ts"
@@ -60,12 +60,12 @@ export const makeSessions = (
   /** One opening, closing or removal at a time for each id. */
   const changes = new Turnstile<string>()
 
-  const forget = (place: Place): void => {
-    if (metas.delete(place.id)) forgetSlots(place)
+  const forget = (id: string): void => {
+    if (metas.delete(id)) forgetSlots(id)
   }
 
-  const forgetSlots = (parent: Place): void => {
-    for (const slot of slotNumbers) forget(childPlace(parent, slot))
+  const forgetSlots = (parentId: string): void => {
+    for (const slot of slotNumbers) forget(childId(parentId, slot))
   }
 
   const shut = (id: string): Effect.Effect<void> => {
@@ -76,7 +76,7 @@ export const makeSessions = (
     // Unknown from now on, so that a holder cannot start a turn behind the one that is being stopped.
     metas.delete(id)
     return Effect.flatMap(stop(id), () => {
-      forgetSlots(root.stored)
+      forgetSlots(id)
       return releaseRoot(root.stored.dir)
     })
   }
@@ -144,7 +144,7 @@ export const makeSessions = (
       yield* createChild(home, meta)
       metas.set(id, meta)
     }),
-    delete: (child) => Effect.map(deleteChild(home, child), () => forget(child)),
+    delete: (child) => Effect.map(deleteChild(home, child), () => forget(child.id)),
     hold: (id, fresh) => changes.pass(id, () => Effect.map(open(id, fresh), (root) => holdOf(id, root))),
     close,
     closeAll: Effect.suspend(() =>

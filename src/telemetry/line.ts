@@ -17,8 +17,12 @@ const maxValue = 4000
 const misleading = /[\u007f-\u009f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]|\[(?=sub-\d)/g
 
 /** A JSON string that stays on one line and is safe to print. */
-export const quote = (text: string): string =>
-  JSON.stringify(text).replace(misleading, (found) => `\\u${found.charCodeAt(0).toString(16).padStart(4, "0")}`)
+export const quote = (text: string): string => {
+  const json = JSON.stringify(text)
+  return json.search(misleading) < 0
+    ? json
+    : json.replace(misleading, (found) => `\\u${found.charCodeAt(0).toString(16).padStart(4, "0")}`)
+}
 
 const word = /^[\w.:/@+-]+$/
 const label = /^\[sub-\d+\]$/

@@ -13,6 +13,7 @@ export type { ToolError }
 
 export interface ToolContext {
   readonly policy: Policy
+  readonly sandbox: Sandbox["Type"]
   /** Hears of each edit, command and refusal. It is also called while a tool is being interrupted. */
   readonly witness: (fact: Fact) => Effect.Effect<void>
 }
@@ -20,7 +21,7 @@ export interface ToolContext {
 export interface WorkTool {
   readonly definition: ToolDefinition
   /** Takes what the model wrote, parsed or as text. An interrupt returns once nothing is running or being written. */
-  readonly run: (args: unknown, context: ToolContext) => Effect.Effect<string, ToolError, Sandbox>
+  readonly run: (args: unknown, context: ToolContext) => Effect.Effect<string, ToolError>
 }
 
 /** Text that is handed to the system, which ends a string at its first NUL. */
@@ -44,7 +45,7 @@ export const workTool = <A, I>(
   name: string,
   description: string,
   schema: Schema.Schema<A, I>,
-  work: (args: A, context: ToolContext) => Effect.Effect<string, ToolError, Sandbox>
+  work: (args: A, context: ToolContext) => Effect.Effect<string, ToolError>
 ): WorkTool => {
   const { parameters, decode } = argumentsOf(schema)
   return {

@@ -21,8 +21,7 @@ export const bash: WorkTool = workTool(
     command: SystemText(maxCommandLength),
     timeout_s: Schema.optional(Seconds(`Default ${defaultSeconds}`))
   }),
-  Effect.fnUntraced(function* ({ command, timeout_s: seconds = defaultSeconds }, { policy, witness }) {
-    const sandbox = yield* Sandbox
+  Effect.fnUntraced(function* ({ command, timeout_s: seconds = defaultSeconds }, { policy, sandbox, witness }) {
     const output = makeOutput()
     const ended = (exit_code: number | null) => witness({ kind: "command", command, exit_code })
     const onRestored = (path: string) => {

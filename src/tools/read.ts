@@ -16,10 +16,8 @@ const chunkBytes = 256 * 1024
 /** Enough for one character more than a line may show. */
 const maxLineBytes = 4 * (maxLineLength + 1)
 
-const utf8 = new TextDecoder()
-
-const render = (number: number, bytes: Buffer): string => {
-  const text = utf8.decode(bytes).replace(/\r?\n$/, "")
+const render = (number: number, line: string): string => {
+  const text = line.replace(/^\uFEFF|\r?\n$/g, "")
   const cut = text.length > maxLineLength ? `${text.slice(0, boundary(text, maxLineLength))}… [line cut]` : text
   return `${number}\t${cut}`
 }
@@ -34,15 +32,18 @@ const makePage = (first: number, count: number): Page => {
   const lines: Array<string> = []
   let length = 0
   let number = 1
-  let line: Buffer | undefined
+  /** The start of a line that the last chunk left open. */
+  let open: Buffer | undefined
 
-  const endLine = () => {
-    if (line !== undefined && number >= first) {
-      const rendered = render(number, line)
+  const openText = (): string => open?.toString() ?? ""
+
+  const endLine = (text: () => string) => {
+    if (number >= first) {
+      const rendered = render(number, text())
       lines.push(rendered)
       length += rendered.length
     }
-    line = undefined
+    open = undefined
     number++
   }
 
@@ -53,15 +54,17 @@ const makePage = (first: number, count: number): Page => {
       }
       const newline = chunk.indexOf(10, at)
       const end = newline < 0 ? chunk.length : newline + 1
-      line ??= nothing
-      if (number >= first && line.length < maxLineBytes) {
-        line = Buffer.concat([line, chunk.subarray(at, Math.min(end, at + maxLineBytes))])
+      const shownEnd = Math.min(end, at + maxLineBytes)
+      if (open === undefined && newline >= 0) endLine(() => chunk.toString("utf8", at, shownEnd))
+      else {
+        open ??= nothing
+        if (number >= first && open.length < maxLineBytes) open = Buffer.concat([open, chunk.subarray(at, shownEnd)])
+        if (newline >= 0) endLine(openText)
       }
-      if (newline >= 0) endLine()
       at = end
     }
     if (chunk.length > 0) return undefined
-    if (line !== undefined) endLine()
+    if (open !== undefined) endLine(openText)
     if (lines.length > 0) return lines.join("\n")
     return number === 1 ? "[The file is empty.]" : `[The file ends at line ${number - 1}.]`
   }

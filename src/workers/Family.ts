@@ -35,7 +35,7 @@ export interface Runtime {
   /** The families of children that hold a slot, by session id. */
   readonly children: Map<string, Family>
   readonly steps: Turnstile<Family>
-  readonly toolsOf: (family: Family) => Effect.Effect<ReadonlyArray<BoundTool>>
+  readonly toolsOf: (family: Family, roles: ReadonlyArray<Role> | undefined) => ReadonlyArray<BoundTool>
 }
 
 /** One turn of one worker. */

@@ -106,10 +106,11 @@ const askHost = Effect.fnUntraced(function* (
   rounds: Rounds
 ) {
   const { account } = turn
-  const tools = yield* family.runtime.toolsOf(family)
+  const { host, toolsOf } = family.runtime
+  const tools = toolsOf(family, host.roles && (yield* host.roles(session)))
   let first: Round | undefined = yield* beginRound(family, transcript, turn, rounds)
   const requestsBefore = account.ownRequests
-  const reply = yield* family.runtime.host
+  const reply = yield* host
     .runTurn({
       session,
       prompt: sinceLastReply(transcript.added),

@@ -97,8 +97,8 @@ const post = (
 /** A session's message, to one of its own workers or else to a sibling. Nothing further away resolves. */
 export const send: (family: Family, input: unknown) => Effect.Effect<Sent, SendError> = Effect.fnUntraced(
   function* (family, input) {
-    const refusal = containment(family)
-    if (refusal !== undefined) return yield* refusal
+    const reason = containment(family)
+    if (reason !== undefined) return yield* new NotPermitted({ reason })
     const args = yield* sendArguments.decode(input)
     if (family.registry.find(args.to) !== undefined) return yield* post(family, parentAddress, args, family.turn)
 

@@ -52,12 +52,9 @@ export type SubagentArguments = typeof SubagentArguments.Type
 export const subagentArguments = argumentsOf(SubagentArguments)
 
 /** Why a session may neither spawn nor send, if it may not. */
-export const containment = ({ seat }: Family): NotPermitted | undefined => {
-  if (seat?.retained)
-    return new NotPermitted({ reason: "A retained worker can neither delegate nor send. Do the job yourself." })
-  if (!allows(seat?.role, "subagent"))
-    return new NotPermitted({ reason: "Your role does not include delegating. Do the job yourself." })
-  return undefined
+export const containment = ({ seat }: Family): string | undefined => {
+  if (seat?.retained) return "A retained worker can neither delegate nor send. Do the job yourself."
+  return allows(seat?.role, "subagent") ? undefined : "Your role does not include delegating. Do the job yourself."
 }
 
 export const rolesOf = ({ runtime: { host }, session }: Family): Effect.Effect<ReadonlyArray<Role> | undefined> =>
@@ -120,9 +117,11 @@ const enrol = Effect.fnUntraced(function* (family: Family, args: SubagentArgumen
   return yield* launch(family, worker, task, family.turn)
 })
 
-const start = (family: Family, input: unknown): Effect.Effect<Run, SubagentError> =>
-  containment(family) ??
-  Effect.flatMap(subagentArguments.decode(input), (args) => request(family, () => enrol(family, args)))
+const start = (family: Family, input: unknown): Effect.Effect<Run, SubagentError> => {
+  const reason = containment(family)
+  if (reason !== undefined) return new NotPermitted({ reason })
+  return Effect.flatMap(subagentArguments.decode(input), (args) => request(family, () => enrol(family, args)))
+}
 
 /** Starts a worker and waits on it with `wait`. Interrupting the wait stops the child, and returns when it has stopped. */
 export const spawn = <A, E>(

@@ -95,10 +95,14 @@ const callSubagent = (family: Family, args: unknown, maxWait?: number): Effect.E
 }
 
 /** The five tools, bound to one session, or none for a session that may not delegate. */
-export const toolsOf = (family: Family, maxWait?: number): Effect.Effect<ReadonlyArray<BoundTool>> =>
+export const toolsOf = (
+  family: Family,
+  roles: ReadonlyArray<Role> | undefined,
+  maxWait?: number
+): ReadonlyArray<BoundTool> =>
   containment(family) !== undefined
-    ? Effect.succeed([])
-    : Effect.map(rolesOf(family), (roles) => [
+    ? []
+    : [
         {
           definition: subagentFor(roles, family.runtime.host.compileSchema !== undefined),
           call: (args) => callSubagent(family, args, maxWait)
@@ -107,4 +111,4 @@ export const toolsOf = (family: Family, maxWait?: number): Effect.Effect<Readonl
         { definition: listTool, call: () => Effect.sync(() => list(family)) },
         { definition: resultTool, call: (args) => asResult(result(family, args, maxWait)) },
         { definition: deleteTool, call: (args) => asResult(remove(family, args)) }
-      ])
+      ]

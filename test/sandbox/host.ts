@@ -5,7 +5,8 @@ import { workTools } from "../../src/tools/index.ts"
 
 const [policy = "", name, args] = process.argv.slice(2)
 const tool = workTools.find(({ definition }) => definition.name === name)!
-const outcome = tool.run(args, { policy: JSON.parse(policy), witness: () => Effect.void }).pipe(
+const outcome = Sandbox.pipe(
+  Effect.flatMap((sandbox) => tool.run(args, { policy: JSON.parse(policy), sandbox, witness: () => Effect.void })),
   Effect.catchAll((error) => Effect.succeed(error.message)),
   Effect.provide(Sandbox.layer)
 )

@@ -78,7 +78,7 @@ export class Completion {
     this.#listener.progress(size)
 
     const finish = stringOf(choice.finish_reason)
-    const isBad = limited.test(this.#finish) || filtered.test(this.#finish) || broken.test(this.#finish)
+    const isBad = this.finished && [limited, filtered, broken].some((reason) => reason.test(this.#finish))
     // Output that follows a finish shows that it was not the end.
     if (!isBad && (finish !== "" || size > 0)) this.#finish = finish === "null" ? "" : finish
   }

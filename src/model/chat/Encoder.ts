@@ -4,17 +4,29 @@ import type { ModelRequest } from "../Adapter.ts"
 import { inputOf, orPlaceholder, providerData } from "../history.ts"
 import { type Fields, fieldsOf, listOf } from "../json.ts"
 
-const encodedTools = new WeakMap<ReadonlyArray<ToolDefinition>, string>()
+const endings = new WeakMap<ReadonlyArray<ToolDefinition>, Buffer>()
 
-const encodeTools = (tools: ReadonlyArray<ToolDefinition>): string => {
-  let json = encodedTools.get(tools)
-  if (json === undefined) {
-    const functions = tools.map(({ name, description, parameters }) => ({ name, description, parameters }))
-    json = JSON.stringify(functions.map((definition) => ({ type: "function", function: definition })))
-    encodedTools.set(tools, json)
+/** What follows the last message. An empty list of tools is refused, while past calls without the list are not. */
+const endingWith = (tools: ReadonlyArray<ToolDefinition>): Buffer => {
+  let ending = endings.get(tools)
+  if (ending === undefined) {
+    const functions = tools.map(({ name, description, parameters }) => ({
+      type: "function",
+      function: { name, description, parameters }
+    }))
+    ending = Buffer.from(tools.length === 0 ? "]}" : `],"tools":${JSON.stringify(functions)}}`)
+    endings.set(tools, ending)
   }
-  return json
+  return ending
 }
+
+/** A request's body up to the end of its last message. */
+interface Opening extends Pick<ModelRequest, "system" | "messages"> {
+  readonly bytes: Buffer
+}
+
+const isOpeningOf = ({ system, messages }: ModelRequest, opening: Opening): boolean =>
+  opening.system === system && opening.messages.every((message, index) => message === messages[index])
 
 const unknownField =
   /unsupported|not (supported|permitted|allowed)|unknown|unrecognized|unexpected|extra_forbidden|additional/i
@@ -29,7 +41,8 @@ export class Encoder {
   readonly #origin: string
   readonly #maxTokens: number | undefined
   readonly #head: string
-  readonly #messages = new WeakMap<Message, string>()
+  /** Of each history's latest request, by its first message. */
+  readonly #openings = new WeakMap<Message, Opening>()
 
   constructor(name: string, origin: string, maxTokens: number | undefined, refused: ReadonlySet<string> = new Set()) {
     this.#refused = refused
@@ -41,18 +54,23 @@ export class Encoder {
     this.#head = JSON.stringify({ model: name, stream: true, ...options, ...limit }).slice(0, -1)
   }
 
-  body({ system, messages, tools }: ModelRequest): string {
-    let list = system === "" ? "" : JSON.stringify({ role: "system", content: system.toWellFormed() })
-    for (const message of messages) {
-      let json = this.#messages.get(message)
-      if (json === undefined) {
-        json = JSON.stringify(this.#message(message))
-        this.#messages.set(message, json)
-      }
-      list += list === "" ? json : `,${json}`
-    }
-    // An empty list of tools is refused, while past calls without the list are not.
-    return `${this.#head},"messages":[${list}]${tools.length === 0 ? "" : `,"tools":${encodeTools(tools)}`}}`
+  /** A round costs what it adds to the history, and one copy of the rest. */
+  body(request: ModelRequest): Buffer {
+    const { system, messages, tools } = request
+    const [first] = messages
+    const latest = first && this.#openings.get(first)
+    const known = latest && isOpeningOf(request, latest) ? latest : undefined
+    const added = messages.slice(known?.messages.length).map((message) => this.#message(message))
+    if (known === undefined && system !== "") added.unshift({ role: "system", content: system.toWellFormed() })
+    const list = JSON.stringify(added).slice(1, -1)
+    const ending = endingWith(tools)
+    const body = Buffer.concat(
+      known === undefined
+        ? [Buffer.from(`${this.#head},"messages":[${list}`), ending]
+        : [known.bytes, Buffer.from(list && `,${list}`), ending]
+    )
+    if (first) this.#openings.set(first, { system, messages: [...messages], bytes: body.subarray(0, -ending.length) })
+    return body
   }
 
   /** The optional fields of `request` that a refusal complains of. */
