@@ -65,7 +65,7 @@ export const mutants: ReadonlyArray<Mutant> = [
   {
     name: "Esc abandons the child",
     file: "src/workers/spawn.ts",
-    find: "Exit.isInterrupted(exit)",
+    find: "Exit.isFailure(exit)",
     replace: "false",
     test: [acceptance, "3: cancelling the parent"]
   },

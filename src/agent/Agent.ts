@@ -9,7 +9,7 @@ import { type InvalidSettings, loadSettings, type Overrides, type Settings } fro
 import { afterwards } from "../delegation/afterwards.ts"
 import { type Annotations, annotateFiber } from "../delegation/annotateFiber.ts"
 import type { StorageFailed } from "../delegation/errors.ts"
-import { withFork } from "../delegation/withFork.ts"
+import { exitOf, withFork } from "../delegation/withFork.ts"
 import { within } from "../delegation/within.ts"
 import { checkModel, Model, type ModelSettings } from "../model/Model.ts"
 import { Sandbox } from "../sandbox/Sandbox.ts"
@@ -140,7 +140,7 @@ const make = Effect.fnUntraced(function* (options: AgentOptions) {
         observed,
         holding(id, options, (hold) => turns.occupy(id, turn(hold, options)))
       ),
-      Fiber.await
+      exitOf
     )
     return yield* Exit.isFailure(exit) && Cause.isInterruptedOnly(exit.cause)
       ? new TurnCancelled({ sessionId: id })

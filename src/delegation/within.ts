@@ -1,7 +1,7 @@
-import type * as Duration from "effect/Duration"
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
-import { withFork } from "./withFork.ts"
+import { exitOf, withFork } from "./withFork.ts"
 
 /**
  * A timeout that always stops the work, and returns only once it has stopped.
@@ -16,5 +16,5 @@ export const within = <A, E, R, TimedOut>(
   onTimeout: () => TimedOut
 ): Effect.Effect<A, E | TimedOut, R> =>
   withFork(work, (fiber) =>
-    Effect.flatten(Effect.timeoutFail(Effect.interruptible(Fiber.await(fiber)), { duration, onTimeout }))
+    Effect.flatten(Effect.timeoutFail(Effect.interruptible(exitOf(fiber)), { duration, onTimeout }))
   )

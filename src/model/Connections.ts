@@ -26,6 +26,9 @@ const maxResponseBytes = 64 * 1024 * 1024
 const maxIdle = 256
 const lingerMillis = 1000
 
+/** Made once: without it undici would capture a stack for its own error, ahead of closing the socket. */
+const abandoned = new Error("The request was abandoned")
+
 /** The policy above has the time limits. An idle connection is kept for the length of a slow tool call. */
 const options = { headersTimeout: 0, bodyTimeout: 0, keepAliveTimeout: 30_000, maxResponseSize: maxResponseBytes }
 
@@ -57,7 +60,7 @@ export const connect = async (route: Remote, env: ModelSettings["env"]): Promise
       let ended = false
       let closed: Promise<void> | undefined
       const close = (): Promise<void> | undefined => {
-        if (!ended && busy.delete(connection)) closed = connection.destroy()
+        if (!ended && busy.delete(connection)) closed = connection.destroy(abandoned)
         return closed
       }
       busy.add(connection)

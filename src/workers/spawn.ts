@@ -11,7 +11,7 @@ import type { SubagentResult } from "../delegation/Result.ts"
 import { allows, type Role } from "../delegation/Role.ts"
 import { clip } from "../delegation/text.ts"
 import { noUsage } from "../delegation/Usage.ts"
-import { withFork } from "../delegation/withFork.ts"
+import { stopFiber, withFork } from "../delegation/withFork.ts"
 import { NameTaken, NotPermitted, type SubagentError } from "./errors.ts"
 import { type Family, type Run, request, saveWorker } from "./Family.ts"
 import { launch, type Task } from "./launch.ts"
@@ -131,7 +131,7 @@ export const spawn = <A, E>(
 ): Effect.Effect<A, E | SubagentError> =>
   Effect.uninterruptibleMask((restore) =>
     Effect.flatMap(start(family, input), (run) =>
-      afterwards(restore(wait(run)), (exit) => (Exit.isInterrupted(exit) ? Fiber.interrupt(run.owner) : undefined))
+      afterwards(restore(wait(run)), (exit) => (Exit.isFailure(exit) ? stopFiber(run.owner) : undefined))
     )
   )
 
