@@ -43,13 +43,14 @@ export const workspaceAt = (cwd: string): Effect.Effect<string, WorkspaceRefused
 
 /** Takes ownership of a root session. Nothing is created for a target that is then refused. */
 export const holdTarget: (parts: Parts, id: string, target: Target) => Effect.Effect<Hold, SessionError> =
-  Effect.fnUntraced(function* ({ settings, home, sessions }, id, { cwd, sandbox }) {
+  Effect.fnUntraced(function* ({ settings, home, sessions }, id, { sessionId, cwd, sandbox }) {
     if (sandbox !== undefined && !isTier(sandbox)) {
       return yield* new InvalidArguments({ field: "sandbox", problem: `expected one of ${Tier.literals.join(", ")}` })
     }
     if (cwd === undefined) return yield* sessions.hold(id, undefined)
     const fresh = { workspace: yield* workspaceAt(cwd), tier: sandbox ?? settings.sandbox }
-    const isStored = isRootId(id) && (yield* onDisk(home.path, () => exists(rootDir(home, id))))
+    const isStored =
+      sessionId !== undefined && isRootId(id) && (yield* onDisk(home.path, () => exists(rootDir(home, id))))
     if (!isStored) yield* checkWorkspace({ ...fresh, stateHome: home.path })
     const hold = yield* sessions.hold(id, fresh)
     if (hold.stored.workspace === fresh.workspace) return hold

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto"
+import { hash } from "node:crypto"
 import { appendFileSync, closeSync, mkdirSync, openSync, readSync, statSync } from "node:fs"
 import { dirname } from "node:path"
 import * as Effect from "effect/Effect"
@@ -30,7 +30,7 @@ export const notesIn = (reply: string): string | undefined =>
   /^(none)?$/i.test(reply.replace(/[^\p{L}\p{N}]/gu, "")) ? undefined : clip(reply.trim(), notesLimit)
 
 const workspaceFile = (home: Home, workspace: string): string =>
-  `${home.path}/memory/${createHash("sha256").update(workspace).digest("hex").slice(0, 16)}.md`
+  `${home.path}/memory/${hash("sha256", workspace).slice(0, 16)}.md`
 
 const addTo = (file: string, notes: string): void => {
   if (statSync(dirname(file), { throwIfNoEntry: false }) === undefined) {

@@ -33,7 +33,8 @@ const isBlank = (value: unknown): boolean =>
 /** Models send numbers, flags and objects as strings, and fill optional fields with blanks. */
 const tidy = ({ properties, required }: Parameters, input: Record<string, unknown>): Record<string, unknown> => {
   const tidied: Record<string, unknown> = {}
-  for (const [field, { type }] of Object.entries(properties)) {
+  for (const field in properties) {
+    const type = properties[field]?.type
     const value = input[field]
     if (value === undefined || (isBlank(value) && !required.includes(field))) continue
     const isQuoted = typeof value === "string" && type !== "string"

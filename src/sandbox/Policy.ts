@@ -37,7 +37,7 @@ export const hasNetwork = ({ tier, network }: Policy): boolean =>
   tier === "danger-full-access" || (tier === "workspace-write" && network)
 
 /** It does not exist until a tool needs it. */
-export const scratchOf = (sessionDir: string): string => join(sessionDir, "scratch")
+export const scratchOf = (sessionDir: string): string => `${sessionDir}/scratch`
 
 /** Refuses a workspace that would let a fenced session out of its fence. */
 export const checkWorkspace = (

@@ -1,7 +1,7 @@
-import { mkdirSync, realpathSync } from "node:fs"
+import { existsSync, mkdirSync, realpathSync } from "node:fs"
 import { basename, dirname, join } from "node:path"
 import * as Schema from "@effect/schema/Schema"
-import type * as Effect from "effect/Effect"
+import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import { StorageFailed } from "../delegation/errors.ts"
 import { recordParser, recordText } from "../workers/Log.ts"
@@ -29,10 +29,11 @@ export const openHome = (location: string): Effect.Effect<Home, StorageFailed> =
     const checked = marker === undefined ? undefined : parseFormat(marker)
     if (checked !== undefined && Either.isLeft(checked))
       throw new StorageFailed({ path: format, reason: `it ${checked.left}` })
+    const essentials = [format, `${path}/sessions`, `${path}/index`]
     return {
       path,
       prepare: () => {
-        if (exists(format) && exists(`${path}/sessions`) && exists(`${path}/index`)) return
+        if (essentials.every(existsSync)) return
         // The trash is made now, because a full disk is when it is needed.
         for (const folder of ["sessions", "index", "trash"])
           mkdirSync(`${path}/${folder}`, { ...privateFolder, recursive: true })
