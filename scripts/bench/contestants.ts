@@ -11,7 +11,7 @@ export interface Contestant {
   /** The calls that make one delegation. Each sees the result of the one before. */
   readonly delegate: ReadonlyArray<(prompt: string, previous: string) => Call>
   readonly read?: (path: string) => Call
-  readonly env?: Readonly<Record<string, string>>
+  readonly env?: (baseURL: string) => Readonly<Record<string, string>>
   /** The part of a workload's sample that it runs, which keeps a slow peer's rounds short. */
   readonly share?: number
 }
@@ -28,7 +28,16 @@ const ours = (name: string, driver: string, kind: Contestant["kind"]): Contestan
 })
 
 export const library = ours("subagent", "library", "library")
-export const noReflection: Contestant = { ...library, name: "subagent-no-reflection", env: { SUBAGENT_MEMORY: "off" } }
+export const noReflection: Contestant = {
+  ...library,
+  name: "subagent-no-reflection",
+  env: () => ({ SUBAGENT_MEMORY: "off" })
+}
+export const responses: Contestant = {
+  ...library,
+  name: "subagent-responses",
+  env: (baseURL) => ({ SUBAGENT_BASE_URL: "", SUBAGENT_MODEL: "openai/scripted", OPENAI_BASE_URL: baseURL })
+}
 export const promise = ours("subagent-promise", "promise", "library")
 export const serve = ours("subagent-serve", "serve", "program")
 export const mcp = ours("subagent-mcp", "mcp", "program")

@@ -1,5 +1,5 @@
 // Measures the built package alone, on the current Node. docs/performance.md has the method and the flags.
-import { library, noReflection, serve } from "./contestants.ts"
+import { library, noReflection, responses, serve } from "./contestants.ts"
 import { readOptions } from "./harness/options.ts"
 import { runBench } from "./harness/run.ts"
 import { contests } from "./workloads/contests.ts"
@@ -9,4 +9,4 @@ import { crowd, registry, resume } from "./workloads/workers.ts"
 
 const alone = [interfaces, commands, repository, registry, resume, history, crowd, sizes]
 
-await runBench(readOptions([...contests([library, noReflection, serve]), ...alone], 3), process.execPath)
+await runBench(readOptions([...contests([library, noReflection, responses, serve]), ...alone], 3), process.execPath)

@@ -72,7 +72,7 @@ const environment = ({ contestant, model, node, profile, scratch }: Stage, folde
   SUBAGENT_MODEL: "scripted",
   ...(need === "long turns" && { SUBAGENT_MAX_ROUNDS: `${manySteps}`, SUBAGENT_MAX_REQUESTS: `${manySteps}` }),
   ...(profile && { BENCH_PROFILE: profile, NODE_OPTIONS: `--import "${join(scratch, "profiler.mjs")}"` }),
-  ...contestant.env
+  ...contestant.env?.(model.baseURL)
 })
 
 /** Gives the reply with an id, and fails when the process ends or takes too long. */
