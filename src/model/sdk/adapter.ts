@@ -33,9 +33,13 @@ const makeReply = (request: ModelRequest, listener: Listener, origin: string) =>
   let hasBegunCall = false
 
   const extend = (type: Block["type"], id: string, text: string, metadata: SharedV3ProviderOptions = {}): void => {
-    const block = open.get(type + id) ?? { type, text: "", providerOptions: {} }
-    if (!open.has(type + id)) blocks.push(block)
-    open.set(type + id, block)
+    const key = type + id
+    let block = open.get(key)
+    if (block === undefined) {
+      block = { type, text: "", providerOptions: {} }
+      blocks.push(block)
+      open.set(key, block)
+    }
     block.text += text
     for (const [provider, fields] of Object.entries(metadata)) {
       block.providerOptions[provider] = { ...block.providerOptions[provider], ...fields }

@@ -12,22 +12,29 @@ const fetchOver =
     new Promise((resolve, reject) => {
       init.signal?.throwIfAborted()
       const path = new URL(input instanceof Request ? input.url : input).pathname + query
-      const { readable, writable } = new TransformStream<Uint8Array, Uint8Array>()
-      const body = writable.getWriter()
-      // A write fails only once the reader has lost interest.
-      const unwanted = (): void => exchange.linger()
+      /** Undefined once the reader has lost interest. */
+      let body: ReadableStreamDefaultController<Uint8Array> | undefined
+      const readable = new ReadableStream<Uint8Array>({
+        start(controller) {
+          body = controller
+        },
+        cancel() {
+          body = undefined
+          exchange.linger()
+        }
+      })
       const exchange = connections.post(path, Object.fromEntries(new Headers(init.headers)), stringOf(init.body), {
         head(status, headers) {
           const pairs = Object.entries(headers).map(([name, value]) => [name, String(value)])
           if (status >= 200) resolve(new Response(readable, { status, headers: pairs }))
         },
-        data: (chunk) => void body.write(chunk).catch(() => {}),
+        data: (chunk) => body?.enqueue(chunk),
         end(error) {
-          if (error !== undefined) reject(error)
-          void (error === undefined ? body.close() : body.abort(error)).catch(() => {})
+          if (error === undefined) return body?.close()
+          reject(error)
+          body?.error(error)
         }
       })
-      body.closed.catch(unwanted)
       init.signal?.addEventListener("abort", () => void exchange.close())
     })
 
