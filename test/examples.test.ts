@@ -26,6 +26,20 @@ describe.concurrent("the examples", () => {
     expect(resolved).toMatch(/\/dist\/index\.js\n$/)
   })
 
+  it("share one core between entry points, whose errors work with the user's own @effect/schema", async () => {
+    const program = `import * as Schema from "@effect/schema/Schema"
+      import { ChildTimedOut, StorageFailed } from "effect-subagent"
+      import { fileStore } from "effect-subagent/node"
+      import * as Effect from "effect/Effect"
+      const decoded = Schema.decodeSync(ChildTimedOut)({ _tag: "ChildTimedOut", seconds: 5, hadSlot: true })
+      const failed = Effect.runSync(Effect.flip(fileStore.append({ dir: "/dev/null", name: "log" }, ["{}"])))
+      console.log(decoded instanceof ChildTimedOut, failed instanceof StorageFailed, decoded.constructor.name)
+      console.log(JSON.stringify(Schema.encodeSync(ChildTimedOut)(decoded)))`
+    const [checks, encoded] = (await node("--input-type=module", "-e", program)).split("\n")
+    expect(checks).toBe("true true ChildTimedOut")
+    expect(JSON.parse(encoded!)).toEqual({ _tag: "ChildTimedOut", seconds: 5, hadSlot: true })
+  })
+
   it("an Effect daemon gets an answer, and an error as JSON", async () => {
     const printed = await tsx("effect-daemon.ts")
     expect(printed).toContain("sub-main-1: 3 lines\n")

@@ -43,36 +43,42 @@ interface Call<E> {
 }
 
 /**
- * One delegation, from the call to the close of its slot. Run it in a fiber of its own, which it labels.
- * The answer leaves early, through `job.handOver`. A failure is the exit, so it leaves after the release.
+ * One delegation, from the call to the close of its slot. Fork it uninterruptibly: it labels its fiber before it
+ * lets an interrupt in. The answer leaves early, through `job.handOver`. A failure is the exit, so it leaves after
+ * the release.
  */
-export const delegate: <E>(host: SessionStore, parent: Parent, job: Job<E>) => Effect.Effect<void, E | DelegateError> =
-  Effect.fnUntraced(function* (host, parent, job) {
+export const delegate = <E>(host: SessionStore, parent: Parent, job: Job<E>): Effect.Effect<void, E | DelegateError> =>
+  Effect.suspend(() => {
     const call = { host, parent, job, slot: 0 }
-    yield* annotateFiber({ ...job.annotations, ...labelOf(call) })
+    const label = annotateFiber({ ...job.annotations, ...labelOf(call) })
+    return Effect.zipRight(label, Effect.interruptible(Effect.scoped(steps(call))))
+  })
 
-    // 1. Depth and tier come from the parent's metadata, where no model can reach them.
-    const above = yield* lookUp(host, parent.id)
-    if (above.depth >= maxDepth) return yield* new DepthExceeded({ depth: above.depth })
+const steps = Effect.fnUntraced(function* <E>(call: Call<E>) {
+  const { host, parent, job } = call
 
-    // 2 to 4 are forked, under one timeout.
-    const timedOut = () => new ChildTimedOut({ seconds: job.timeoutSeconds, hadSlot: call.slot > 0 })
-    const { lease, childAsParent, reflection } = yield* Effect.onExit(
-      within(runInSlot(call, above), job.timeoutSeconds * 1000, timedOut),
-      () => annotateFiber(labelOf(call))
-    )
+  // 1. Depth and tier come from the parent's metadata, where no model can reach them.
+  const above = yield* lookUp(host, parent.id)
+  if (above.depth >= maxDepth) return yield* new DepthExceeded({ depth: above.depth })
 
-    // 5. The turn is done. The caller goes on, and never waits for the reflection, which follows its descendants'.
-    const memory = childAsParent.isBusy
-      ? Effect.flatMap(childAsParent.drain(), () => reflection() ?? Effect.void)
-      : reflection()
-    const memoryFiber = memory && (yield* Effect.forkScoped(memory))
-    yield* lease.endTurn
-    yield* job.handOver
+  // 2 to 4 are forked, under one timeout.
+  const timedOut = () => new ChildTimedOut({ seconds: job.timeoutSeconds, hadSlot: call.slot > 0 })
+  const { lease, childAsParent, reflection } = yield* Effect.onExit(
+    within(runInSlot(call, above), job.timeoutSeconds * 1000, timedOut),
+    () => annotateFiber(labelOf(call))
+  )
 
-    // 6. Release. The scope closes the slot last, when nothing can write into it any more.
-    if (memoryFiber !== undefined) yield* Fiber.await(memoryFiber)
-  }, Effect.scoped)
+  // 5. The turn is done. The caller goes on, and never waits for the reflection, which follows its descendants'.
+  const memory = childAsParent.isBusy
+    ? Effect.flatMap(childAsParent.drain(), () => reflection() ?? Effect.void)
+    : reflection()
+  const memoryFiber = memory && (yield* Effect.forkScoped(memory))
+  yield* lease.endTurn
+  yield* job.handOver
+
+  // 6. Release. The scope closes the slot last, when nothing can write into it any more.
+  if (memoryFiber !== undefined) yield* Fiber.await(memoryFiber)
+})
 
 const runInSlot = Effect.fnUntraced(function* <E>(call: Call<E>, above: Session) {
   const { host, parent, job } = call

@@ -59,7 +59,7 @@ export const launch: (
       annotations: { worker: id, root: family.rootId, trace: span.traceId, ...(path && { path }) },
       run: (session, parent, scope) => runTurn(start, session, parent, scope),
       handOver: finish.handOver
-    }).pipe(Effect.interruptible, Effect.catchAllCause(finish.fail))
+    }).pipe(Effect.catchAllCause(finish.fail))
   const owner = yield* family.parent.own(inSpan(id, program))
   const launched: Run = { id, outcome: finish.outcome, owner, triggered: task === undefined }
   family.active.set(id, launched)

@@ -3,6 +3,7 @@ import * as Arr from "effect/Array"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
+import * as FiberId from "effect/FiberId"
 import * as Layer from "effect/Layer"
 import * as Logger from "effect/Logger"
 import * as LogLevel from "effect/LogLevel"
@@ -12,6 +13,12 @@ import { within } from "../../src/delegation/within.ts"
 import { type ChildSession, Delegation, SessionHost, subagent, type Turn } from "../../src/index.ts"
 import { ScriptedHost } from "../../src/testing/index.ts"
 import { call, delegating, echo, makePuppets, quiesce, slotOf } from "./harness.ts"
+
+const loggingTo = (lines: Array<string>) =>
+  Logger.replace(
+    Logger.defaultLogger,
+    Logger.map(Logger.logfmtLogger, (line) => lines.push(line))
+  )
 
 describe("waiting for a slot", () => {
   it.scoped("runs one child at a time, in arrival order", () =>
@@ -254,5 +261,36 @@ describe("stopping", () => {
       expect(yield* Effect.replicateEffect(ask("fine"), 10)).toHaveLength(10)
       expect((yield* Effect.flip(delegation.subagent("nobody", { prompt: "x" })))._tag).toBe("UnknownSession")
     }).pipe(Logger.withMinimumLogLevel(LogLevel.None))
+  )
+
+  it.scoped("hands over the answer, and closes the slot, when asking for the reflection throws", () =>
+    Effect.gen(function* () {
+      const lines: Array<string> = []
+      const { delegation } = yield* delegating({
+        turn: echo,
+        reflect: () => {
+          throw new Error("a bug")
+        }
+      })
+      const results = [delegation.subagent("root", { prompt: "x" }), delegation.turn("root", "y")] as const
+      const [child, root] = yield* Effect.provide(Effect.all(results), loggingTo(lines))
+      yield* delegation.drain()
+      expect([child.answer, root.answer]).toEqual(["did x", "did y"])
+      expect(lines.filter((line) => line.includes("reflection failed: a bug"))).toHaveLength(2)
+      expect(lines.join()).toContain("slot closed")
+    })
+  )
+
+  it.scoped("labels the last line of a call that is cancelled before its first step", () =>
+    Effect.gen(function* () {
+      const lines: Array<string> = []
+      let caller: Fiber.RuntimeFiber<unknown, unknown> | undefined
+      const onChange = () => caller?.unsafeInterruptAsFork(FiberId.none)
+      const { delegation } = yield* delegating({ turn: () => Effect.never }, { onChange })
+      caller = yield* Effect.fork(Effect.provide(delegation.subagent("root", { prompt: "x" }), loggingTo(lines)))
+      yield* Fiber.await(caller)
+      expect(lines).toHaveLength(1)
+      for (const part of ["ChildCancelled", "[sub-0]", "worker=sa-1-", "trace="]) expect(lines[0]).toContain(part)
+    })
   )
 })

@@ -1,0 +1,54 @@
+import { expect, it } from "@effect/vitest"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
+import { Turnstile } from "../../src/workers/Turnstile.ts"
+import { quiesce } from "../delegation/harness.ts"
+
+const blocked = Effect.gen(function* () {
+  const turnstile = new Turnstile<string>()
+  const passed: Array<string> = []
+  const pass = (key: string, name: string) => turnstile.pass(key, () => Effect.sync(() => passed.push(name)))
+  const gate = yield* Deferred.make<void>()
+  const unblock = Deferred.succeed(gate, undefined)
+  return { turnstile, passed, pass, gate, unblock }
+})
+
+it.effect("lets a key's steps through in order, with no newcomer ahead and no other key held up", () =>
+  Effect.gen(function* () {
+    const { turnstile, passed, pass, gate, unblock } = yield* blocked
+    const first = Effect.zipRight(
+      turnstile.pass("a", () => gate),
+      pass("a", "newcomer")
+    )
+    const fibers = yield* Effect.forEach([first, pass("a", "second"), pass("a", "third")], Effect.fork)
+    yield* quiesce
+    yield* pass("b", "other key")
+    yield* unblock
+    yield* Fiber.joinAll(fibers)
+    expect(passed).toEqual(["other key", "second", "third", "newcomer"])
+    expect([...turnstile.busyKeys]).toEqual([])
+  })
+)
+
+it.effect("goes on after a step that throws, and after a waiter that was interrupted", () =>
+  Effect.gen(function* () {
+    const { turnstile, passed, pass, gate, unblock } = yield* blocked
+    const throws = turnstile.pass("a", () => {
+      throw new Error("a bug")
+    })
+    yield* Effect.fork(turnstile.pass("a", () => gate))
+    const thrower = yield* Effect.fork(throws)
+    const interrupted = yield* Effect.fork(pass("a", "interrupted"))
+    yield* quiesce
+    yield* Fiber.interruptFork(interrupted)
+    yield* quiesce
+    yield* unblock
+    yield* pass("a", "last")
+    expect(passed).toEqual(["interrupted", "last"])
+    expect(Exit.isFailure(yield* Fiber.await(thrower))).toBe(true)
+    expect(Exit.isFailure(yield* Effect.exit(throws))).toBe(true)
+    expect(turnstile.isBusy("a")).toBe(false)
+  })
+)
