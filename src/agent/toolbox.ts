@@ -6,7 +6,7 @@ import type { Turn } from "../delegation/SessionHost.ts"
 import type { ToolDefinition } from "../delegation/Tool.ts"
 import { clip, messageOf } from "../delegation/text.ts"
 import type { Policy } from "../sandbox/Policy.ts"
-import { Sandbox } from "../sandbox/Sandbox.ts"
+import type { Sandbox } from "../sandbox/Sandbox.ts"
 import { workTools } from "../tools/index.ts"
 import { toolDefinitions } from "../workers/tools.ts"
 

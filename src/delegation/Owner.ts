@@ -1,7 +1,6 @@
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as FiberId from "effect/FiberId"
-import * as Scope from "effect/Scope"
 
 /** Owns fibers that outlive the call that started them. */
 export class Owner {

@@ -1,6 +1,5 @@
-import * as Duration from "effect/Duration"
+import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Fiber from "effect/Fiber"
 import { exitOf, withFork } from "./withFork.ts"
 
 /**

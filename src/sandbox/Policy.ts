@@ -1,5 +1,4 @@
 import { homedir } from "node:os"
-import { join } from "node:path"
 import * as Schema from "@effect/schema/Schema"
 import * as Effect from "effect/Effect"
 import type { Tier } from "../delegation/Tier.ts"

@@ -1,4 +1,4 @@
-import { existsSync, lstatSync, readlinkSync, realpathSync, type Stats } from "node:fs"
+import { lstatSync, readlinkSync, realpathSync, type Stats } from "node:fs"
 import { dirname, join } from "node:path"
 import { codeOf } from "../delegation/text.ts"
 

@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, realpathSync } from "node:fs"
 import { basename, dirname, join } from "node:path"
 import * as Schema from "@effect/schema/Schema"
-import * as Effect from "effect/Effect"
+import type * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import { StorageFailed } from "../delegation/errors.ts"
 import { recordParser, recordText } from "../workers/Log.ts"

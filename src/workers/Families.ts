@@ -1,8 +1,4 @@
-import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
-import * as Exit from "effect/Exit"
-import * as FiberId from "effect/FiberId"
-import * as Scope from "effect/Scope"
 import { lookUp } from "../delegation/delegate.ts"
 import type { ChildFailed, StorageFailed, UnknownSession } from "../delegation/errors.ts"
 import { Parent } from "../delegation/Parent.ts"

@@ -1,6 +1,6 @@
-import * as Deferred from "effect/Deferred"
+import type * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
-import * as Fiber from "effect/Fiber"
+import type * as Fiber from "effect/Fiber"
 import { type StorageFailed, UnknownSession } from "../delegation/errors.ts"
 import type { Parent } from "../delegation/Parent.ts"
 import type { SubagentResult } from "../delegation/Result.ts"
@@ -11,7 +11,7 @@ import type { Account, Limits } from "./Account.ts"
 import type { SubagentError } from "./errors.ts"
 import type { Ledger } from "./Ledger.ts"
 import type { Entry, Registry, Worker } from "./Registry.ts"
-import { Turnstile } from "./Turnstile.ts"
+import type { Turnstile } from "./Turnstile.ts"
 import type { Store } from "./WorkerStore.ts"
 
 /** A worker's row has changed. */

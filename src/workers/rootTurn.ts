@@ -1,5 +1,4 @@
 import * as Schema from "@effect/schema/Schema"
-import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import { argumentsOf, type InvalidArguments } from "../delegation/Arguments.ts"

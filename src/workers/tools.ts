@@ -7,7 +7,7 @@ import { clip } from "../delegation/text.ts"
 import type { Family, Run } from "./Family.ts"
 import { endsWithin, list, result, resultArguments, stillRunning } from "./inspect.ts"
 import { send, sendArguments } from "./send.ts"
-import { awaitOutcome, containment, rolesOf, spawn, subagentArguments } from "./spawn.ts"
+import { awaitOutcome, containment, spawn, subagentArguments } from "./spawn.ts"
 import { deleteArguments, remove } from "./stop.ts"
 
 const description =
