@@ -58,8 +58,8 @@ export const mutants: ReadonlyArray<Mutant> = [
   {
     name: "timeout abandons the child",
     file: "src/delegation/withFork.ts",
-    find: "Effect.fork(Effect.interruptible(work))",
-    replace: "Effect.fork(Effect.interruptible(Effect.flatMap(Effect.forkDaemon(work), Fiber.join)))",
+    find: "Effect.interruptible(work)",
+    replace: "Effect.interruptible(Effect.flatten(Effect.forkDaemon(work)))",
     test: [acceptance, "2: a timeout stops the child"]
   },
   {

@@ -4,6 +4,7 @@ import * as Exit from "effect/Exit"
 /**
  * Runs `release` however `work` ends. Use it where the fiber is already uninterruptible: `Effect.onExit` and
  * `Effect.acquireUseRelease` would mask it again, and hold twice the frames for as long as the work waits.
+ * Neither `release` nor the building of `work` may throw: that would hide the work's own exit, or skip the release.
  */
 export const afterwards = <A, E, R>(
   work: Effect.Effect<A, E, R>,

@@ -4,24 +4,26 @@ import type * as Fiber from "effect/Fiber"
 import * as FiberId from "effect/FiberId"
 import { afterwards } from "./afterwards.ts"
 
-/** Runs `work` in a child fiber for as long as `use` runs, and returns only once that fiber has stopped. */
+/**
+ * Runs `work` in a child fiber for as long as `use` runs, and returns only once that fiber has stopped.
+ * The fiber itself never fails, or Effect would log the failure as unhandled, with whatever words it holds.
+ */
 export const withFork = <A, E, R, B, E2, R2>(
   work: Effect.Effect<A, E, R>,
-  use: (fiber: Fiber.RuntimeFiber<A, E>) => Effect.Effect<B, E2, R2>
+  use: (ended: Effect.Effect<Exit.Exit<A, E>>) => Effect.Effect<B, E2, R2>
 ): Effect.Effect<B, E2, R | R2> =>
   Effect.uninterruptibleMask((restore) =>
-    Effect.flatMap(Effect.fork(Effect.interruptible(work)), (fiber) =>
-      afterwards(restore(use(fiber)), () => stopFiber(fiber))
+    Effect.flatMap(Effect.fork(Effect.exit(Effect.interruptible(work))), (fiber) =>
+      afterwards(restore(use(endOf(fiber))), () => interruptNow(fiber))
     )
   )
 
-/** `Fiber.await` for a fiber that stops when the wait does, so that an interrupt has no observer to take back. */
-export const exitOf = <A, E>(fiber: Fiber.RuntimeFiber<A, E>): Effect.Effect<Exit.Exit<A, E>> =>
-  Effect.async((resume) => fiber.addObserver((exit) => resume(Effect.succeed(exit))))
+/** For a fiber that stops when the wait does, so that an interrupt has no observer to take back. */
+const endOf = <A>(fiber: Fiber.RuntimeFiber<A>): Effect.Effect<A> => Effect.async((resume) => fiber.addObserver(resume))
 
-/** Interrupts a fiber at once and gives the wait for its end, or nothing if it has ended. For `afterwards`. */
-export const stopFiber = (fiber: Fiber.RuntimeFiber<unknown, unknown>): Effect.Effect<unknown> | undefined => {
+/** For `afterwards`: signals the fiber as it is called, and gives the wait for its end, or nothing if it has ended. */
+export const interruptNow = (fiber: Fiber.RuntimeFiber<unknown, unknown>): Effect.Effect<void> | undefined => {
   if (fiber.unsafePoll() !== null) return undefined
   fiber.unsafeInterruptAsFork(FiberId.none)
-  return exitOf(fiber)
+  return Effect.async((resume) => fiber.addObserver(() => resume(Effect.void)))
 }

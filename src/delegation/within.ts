@@ -1,6 +1,6 @@
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import { exitOf, withFork } from "./withFork.ts"
+import { withFork } from "./withFork.ts"
 
 /**
  * A timeout that always stops the work, and returns only once it has stopped.
@@ -14,6 +14,4 @@ export const within = <A, E, R, TimedOut>(
   duration: Duration.DurationInput,
   onTimeout: () => TimedOut
 ): Effect.Effect<A, E | TimedOut, R> =>
-  withFork(work, (fiber) =>
-    Effect.flatten(Effect.timeoutFail(Effect.interruptible(exitOf(fiber)), { duration, onTimeout }))
-  )
+  withFork(work, (ended) => Effect.flatten(Effect.timeoutFail(Effect.interruptible(ended), { duration, onTimeout })))

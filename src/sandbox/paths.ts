@@ -1,4 +1,4 @@
-import { lstatSync, readlinkSync, realpathSync, type Stats } from "node:fs"
+import { existsSync, lstatSync, readlinkSync, realpathSync, type Stats } from "node:fs"
 import { dirname, join } from "node:path"
 import { codeOf } from "../delegation/text.ts"
 
@@ -29,13 +29,7 @@ export const entryAt = (path: string): Stats | undefined => {
 export const linkAt = (path: string): string | undefined =>
   entryAt(path)?.isSymbolicLink() ? readlinkSync(path) : undefined
 
-export const realOrSame = (path: string): string => {
-  try {
-    return realpathSync.native(path)
-  } catch {
-    return path
-  }
-}
+export const realOrSame = (path: string): string => (existsSync(path) ? realpathSync.native(path) : path)
 
 const maxLinks = 40
 

@@ -55,7 +55,6 @@ export const makeSessions = (
   const roots = new Map<string, Root>()
   /** Least recently used first. */
   const idle = new Set<string>()
-  /** One opening, closing or removal at a time for each id. */
   const changes = new Turnstile<string>()
 
   const forget = (id: string): void => {
@@ -65,6 +64,10 @@ export const makeSessions = (
   const forgetSlots = (parentId: string): void => {
     for (const slot of slotNumbers) forget(childId(parentId, slot))
   }
+
+  /** One opening, closing or removal at a time for each id. */
+  const inOrder = <A, E>(id: string, change: () => Effect.Effect<A, E>): Effect.Effect<A, E> =>
+    Effect.uninterruptible(changes.pass(id, change))
 
   const shut = (id: string): Effect.Effect<void> => {
     const root = roots.get(id)
@@ -79,7 +82,7 @@ export const makeSessions = (
     })
   }
 
-  const close = (id: string): Effect.Effect<void> => changes.pass(id, () => shut(id))
+  const close = (id: string): Effect.Effect<void> => inOrder(id, () => shut(id))
 
   const open = Effect.fnUntraced(function* (id: string, fresh: NewRoot | undefined) {
     const known = roots.get(id)
@@ -100,7 +103,7 @@ export const makeSessions = (
     const [id] = idle
     if (id === undefined || idle.size <= idleLimit) return Effect.void
     idle.delete(id)
-    return changes.pass(id, () =>
+    return inOrder(id, () =>
       Effect.flatMap(isBusy(id), (busy) => {
         if (roots.get(id)?.holders !== 0) return Effect.void
         return busy ? Effect.sync(() => void idle.add(id)) : shut(id)
@@ -143,7 +146,7 @@ export const makeSessions = (
       metas.set(id, meta)
     }),
     delete: (child) => Effect.map(deleteChild(home, child), () => forget(child.id)),
-    hold: (id, fresh) => changes.pass(id, () => Effect.map(open(id, fresh), (root) => holdOf(id, root))),
+    hold: (id, fresh) => inOrder(id, () => Effect.map(open(id, fresh), (root) => holdOf(id, root))),
     close,
     closeAll: Effect.suspend(() =>
       Effect.forEach(new Set([...roots.keys(), ...changes.busyKeys]), close, {
@@ -151,6 +154,6 @@ export const makeSessions = (
         discard: true
       })
     ),
-    remove: (id) => changes.pass(id, () => Effect.zipRight(shut(id), deleteRoot(home, id)))
+    remove: (id) => inOrder(id, () => Effect.zipRight(shut(id), deleteRoot(home, id)))
   }
 }

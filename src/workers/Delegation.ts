@@ -24,7 +24,7 @@ import { locate } from "./lookup.ts"
 import { parentAddress } from "./Registry.ts"
 import { type RootTurnError, rootTurn, type TurnResult } from "./rootTurn.ts"
 import { type SendArguments, type SendError, type Sent, send, steer } from "./send.ts"
-import { awaitOrCancel, awaitOutcome, rolesOf, type SubagentArguments, spawn } from "./spawn.ts"
+import { awaitOrCancel, awaitOutcome, type SubagentArguments, spawn } from "./spawn.ts"
 import { cancel, type Deleted, remove, type Stopped } from "./stop.ts"
 import { Turnstile } from "./Turnstile.ts"
 import { asResult, plainSubagent, toolsOf } from "./tools.ts"
@@ -112,7 +112,7 @@ const make = Effect.fnUntraced(function* (options: DelegationOptions) {
     newStore: () => Option.getOrElse(store, memoryStore),
     onChange,
     children: new Map(),
-    steps: new Turnstile(),
+    turnstile: new Turnstile(),
     toolsOf
   }
   const families: Families = makeFamilies(runtime, parallel)
@@ -128,8 +128,7 @@ const make = Effect.fnUntraced(function* (options: DelegationOptions) {
     list: (id) => Effect.map(families.get(id), list),
     result: (id, args) => on(id, (family) => result(family, args)),
     delete: (id, address) => on(id, (family) => remove(family, { id: address })),
-    tools: (id, options) =>
-      on(id, (family) => Effect.map(rolesOf(family), (roles) => toolsOf(family, roles, options?.maxWait))),
+    tools: (id, options) => on(id, (family) => toolsOf(family, options?.maxWait)),
     takeMessages: (id) =>
       on(id, (family) => {
         const taken: Array<UserMessage> = []

@@ -49,10 +49,23 @@ export const makeFamilies = (runtime: Runtime, parallel: number): Families => {
 
   const find = (id: string): Family | undefined => runtime.children.get(id) ?? roots.get(id)
 
-  const drain = (id: string): Effect.Effect<void> => find(id)?.parent.drain() ?? Effect.void
+  /** Without opening it, but waiting for an opening that is under way. */
+  const ifOpen = (id: string): Effect.Effect<Family | undefined> =>
+    Effect.suspend(() =>
+      find(id) === undefined && changes.isBusy(id)
+        ? changes.pass(id, () => Effect.succeed(find(id)))
+        : Effect.succeed(find(id))
+    )
+
+  const drain = (id: string): Effect.Effect<void> =>
+    Effect.flatMap(ifOpen(id), (family) => family?.parent.drain() ?? Effect.void)
 
   const close = (id: string): Effect.Effect<void> =>
-    Effect.suspend(() => (roots.has(id) || changes.isBusy(id) ? changes.pass(id, () => shut(id)) : Effect.void))
+    Effect.suspend(() =>
+      roots.has(id) || changes.isBusy(id) ? Effect.uninterruptible(changes.pass(id, () => shut(id))) : Effect.void
+    )
+
+  const rootIds = (): Iterable<string> => new Set([...roots.keys(), ...changes.busyKeys])
 
   return {
     get: (id) =>
@@ -60,15 +73,9 @@ export const makeFamilies = (runtime: Runtime, parallel: number): Families => {
         const family = find(id)
         return family === undefined ? changes.pass(id, () => load(id)) : Effect.succeed(family)
       }),
-    drain: (id) =>
-      Effect.suspend(() => Effect.forEach(id === undefined ? [...roots.keys()] : [id], drain, { discard: true })),
-    isBusy: (id) => Effect.sync(() => roots.get(id)?.parent.isBusy ?? false),
+    drain: (id) => Effect.suspend(() => Effect.forEach(id === undefined ? rootIds() : [id], drain, { discard: true })),
+    isBusy: (id) => Effect.map(ifOpen(id), (family) => family?.parent.isBusy ?? false),
     close,
-    closeAll: Effect.suspend(() =>
-      Effect.forEach(new Set([...roots.keys(), ...changes.busyKeys]), close, {
-        concurrency: "unbounded",
-        discard: true
-      })
-    )
+    closeAll: Effect.suspend(() => Effect.forEach(rootIds(), close, { concurrency: "unbounded", discard: true }))
   }
 }

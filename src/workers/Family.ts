@@ -34,8 +34,9 @@ export interface Runtime {
   readonly onChange: ((change: WorkerChange) => void) | undefined
   /** The families of children that hold a slot, by session id. */
   readonly children: Map<string, Family>
-  readonly steps: Turnstile<Family>
-  readonly toolsOf: (family: Family, roles: ReadonlyArray<Role> | undefined) => ReadonlyArray<BoundTool>
+  /** Behind `atomically`. */
+  readonly turnstile: Turnstile<Family>
+  readonly toolsOf: (family: Family) => Effect.Effect<ReadonlyArray<BoundTool>>
 }
 
 /** One turn of one worker. */
@@ -109,7 +110,7 @@ export const makeFamily = ({ runtime, session, parent, store, registry, ledger, 
 
 /** Makes "read the registry, decide, write" one step, however slow the store is. */
 export const atomically = <A, E>(family: Family, step: () => Effect.Effect<A, E>): Effect.Effect<A, E> =>
-  family.runtime.steps.pass(family, step)
+  family.runtime.turnstile.pass(family, step)
 
 /** `atomically` for a caller's request, which must not write into a directory that is about to be emptied. */
 export const request = <A, E>(family: Family, step: () => Effect.Effect<A, E>): Effect.Effect<A, E | UnknownSession> =>

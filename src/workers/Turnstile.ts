@@ -3,10 +3,13 @@ import * as Effect from "effect/Effect"
 import * as FiberId from "effect/FiberId"
 import { afterwards } from "../delegation/afterwards.ts"
 
+/** The first in a line has nothing to wait for. */
+type Ticket = Deferred.Deferred<void> | undefined
+
 /** Lets steps through one at a time for each key, in order of arrival. */
 export class Turnstile<Key> {
-  /** A key is here while one of its steps runs, with those that wait behind it. */
-  private readonly lines = new Map<Key, Array<Deferred.Deferred<void>>>()
+  /** A key is here while one of its steps runs. That step is first in the line. */
+  private readonly lines = new Map<Key, Array<Ticket>>()
 
   get busyKeys(): Iterable<Key> {
     return this.lines.keys()
@@ -16,24 +19,22 @@ export class Turnstile<Key> {
     return this.lines.has(key)
   }
 
-  /** Neither the wait nor the step can be interrupted, so a step must end by itself. */
+  /** An interrupt during the wait means that the step never runs. Once it has begun, it runs to its end. */
   pass<A, E>(key: Key, step: () => Effect.Effect<A, E>): Effect.Effect<A, E> {
-    const inTurn = Effect.suspend(() => {
-      const line = this.lines.get(key)
-      if (line === undefined) {
-        this.lines.set(key, [])
-        return step()
-      }
-      const myTurn = Deferred.unsafeMake<void>(FiberId.none)
-      line.push(myTurn)
-      return Effect.flatMap(myTurn, step)
+    return Effect.uninterruptibleMask((restore) => {
+      const line = this.lines.get(key) ?? []
+      const ticket: Ticket = line.length === 0 ? undefined : Deferred.unsafeMake(FiberId.none)
+      line.push(ticket)
+      this.lines.set(key, line)
+      const work = ticket === undefined ? Effect.suspend(step) : Effect.flatMap(restore(ticket), step)
+      return afterwards(work, () => this.leave(key, line, ticket))
     })
-    return Effect.uninterruptible(afterwards(inTurn, () => this.admitNext(key)))
   }
 
-  private admitNext(key: Key): undefined {
-    const next = this.lines.get(key)?.shift()
-    if (next === undefined) this.lines.delete(key)
-    else Deferred.unsafeDone(next, Effect.void)
+  private leave(key: Key, line: Array<Ticket>, ticket: Ticket): undefined {
+    line.splice(line.indexOf(ticket), 1)
+    const [first] = line
+    if (line.length === 0) this.lines.delete(key)
+    else if (first !== undefined) Deferred.unsafeDone(first, Effect.void)
   }
 }

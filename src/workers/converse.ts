@@ -107,7 +107,7 @@ const askHost = Effect.fnUntraced(function* (
 ) {
   const { account } = turn
   const { host, toolsOf } = family.runtime
-  const tools = toolsOf(family, host.roles && (yield* host.roles(session)))
+  const tools = yield* toolsOf(family)
   let first: Round | undefined = yield* beginRound(family, transcript, turn, rounds)
   const requestsBefore = account.ownRequests
   const reply = yield* host

@@ -1,7 +1,7 @@
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
-import { type Memory } from "../delegation/delegate.ts"
+import type { Memory } from "../delegation/delegate.ts"
 import type { StorageFailed } from "../delegation/errors.ts"
 import { clip, messageOf } from "../delegation/text.ts"
 import { within } from "../delegation/within.ts"

@@ -8,7 +8,7 @@ import type { SubagentResult } from "../delegation/Result.ts"
 import { secondsSince } from "../delegation/secondsSince.ts"
 import { totalTokens } from "../delegation/Usage.ts"
 import { Account } from "./Account.ts"
-import { type ConverseError, converse, inTurn } from "./converse.ts"
+import { type Conversation, type ConverseError, converse, inTurn } from "./converse.ts"
 import type { SessionBusy } from "./errors.ts"
 import type { Family, OpenTurn } from "./Family.ts"
 import { deliver } from "./inbox.ts"
@@ -35,15 +35,19 @@ const work = Effect.fnUntraced(function* (family: Family, turn: OpenTurn, prompt
   yield* deliver(family, transcript)
   yield* transcript.add({ role: "user", text: prompt })
   const conversation = { family, session, turn, transcript }
-  const answer = yield* converse(conversation)
+  return { conversation, ...(yield* converse(conversation)) }
+})
+
+/** Leaves the reflection to run behind the answer. Call it once the turn has given back its share of the budget. */
+const reflectLater = (conversation: Conversation): Effect.Effect<unknown> => {
+  const { family, turn } = conversation
   const closing = turn.runs.map((run) => run.owner).filter((owner) => owner.unsafePoll() === null)
   const memory =
     closing.length > 0
       ? Effect.flatMap(Effect.forEach(closing, Fiber.await), () => reflectionOn(conversation) ?? Effect.void)
       : reflectionOn(conversation)
-  if (memory !== undefined) yield* Effect.uninterruptible(family.parent.own(Effect.interruptible(memory)))
-  return answer
-})
+  return memory === undefined ? Effect.void : Effect.uninterruptible(family.parent.own(Effect.interruptible(memory)))
+}
 
 /** A turn of a session that is nobody's worker, with a stored history and the same rules as a worker's. */
 export const rootTurn: (family: Family, prompt: string) => Effect.Effect<TurnResult, RootTurnError> = Effect.fnUntraced(
@@ -56,7 +60,10 @@ export const rootTurn: (family: Family, prompt: string) => Effect.Effect<TurnRes
     const account = new Account(family.ledger, [], limits, undefined)
     const clock = yield* Effect.clock
     const began = clock.unsafeCurrentTimeNanos()
-    const { answer, stop } = yield* inTurn(family, account, undefined, (turn) => work(family, turn, prompt))
+    const { conversation, answer, stop } = yield* inTurn(family, account, undefined, (turn) =>
+      work(family, turn, prompt)
+    )
+    yield* reflectLater(conversation)
     const { rounds, usage, evidence } = account
     const elapsed_s = secondsSince(clock, began)
     return { session_id: family.session.id, answer, stop, rounds, elapsed_s, usage, evidence }

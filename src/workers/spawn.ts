@@ -11,7 +11,7 @@ import type { SubagentResult } from "../delegation/Result.ts"
 import { allows, type Role } from "../delegation/Role.ts"
 import { clip } from "../delegation/text.ts"
 import { noUsage } from "../delegation/Usage.ts"
-import { stopFiber, withFork } from "../delegation/withFork.ts"
+import { interruptNow, withFork } from "../delegation/withFork.ts"
 import { NameTaken, NotPermitted, type SubagentError } from "./errors.ts"
 import { type Family, type Run, request, saveWorker } from "./Family.ts"
 import { launch, type Task } from "./launch.ts"
@@ -123,7 +123,10 @@ const start = (family: Family, input: unknown): Effect.Effect<Run, SubagentError
   return Effect.flatMap(subagentArguments.decode(input), (args) => request(family, () => enrol(family, args)))
 }
 
-/** Starts a worker and waits on it with `wait`. Interrupting the wait stops the child, and returns when it has stopped. */
+/**
+ * Starts a worker and waits on it with `wait`.
+ * If the wait fails or is interrupted, it returns once the child has stopped.
+ */
 export const spawn = <A, E>(
   family: Family,
   input: unknown,
@@ -131,7 +134,7 @@ export const spawn = <A, E>(
 ): Effect.Effect<A, E | SubagentError> =>
   Effect.uninterruptibleMask((restore) =>
     Effect.flatMap(start(family, input), (run) =>
-      afterwards(restore(wait(run)), (exit) => (Exit.isFailure(exit) ? stopFiber(run.owner) : undefined))
+      afterwards(restore(wait(run)), (exit) => (Exit.isFailure(exit) ? interruptNow(run.owner) : undefined))
     )
   )
 

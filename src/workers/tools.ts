@@ -7,7 +7,7 @@ import { clip } from "../delegation/text.ts"
 import type { Family, Run } from "./Family.ts"
 import { endsWithin, list, result, resultArguments, stillRunning } from "./inspect.ts"
 import { send, sendArguments } from "./send.ts"
-import { awaitOutcome, containment, spawn, subagentArguments } from "./spawn.ts"
+import { awaitOutcome, containment, rolesOf, spawn, subagentArguments } from "./spawn.ts"
 import { deleteArguments, remove } from "./stop.ts"
 
 const description =
@@ -95,14 +95,10 @@ const callSubagent = (family: Family, args: unknown, maxWait?: number): Effect.E
 }
 
 /** The five tools, bound to one session, or none for a session that may not delegate. */
-export const toolsOf = (
-  family: Family,
-  roles: ReadonlyArray<Role> | undefined,
-  maxWait?: number
-): ReadonlyArray<BoundTool> =>
+export const toolsOf = (family: Family, maxWait?: number): Effect.Effect<ReadonlyArray<BoundTool>> =>
   containment(family) !== undefined
-    ? []
-    : [
+    ? Effect.succeed([])
+    : Effect.map(rolesOf(family), (roles) => [
         {
           definition: subagentFor(roles, family.runtime.host.compileSchema !== undefined),
           call: (args) => callSubagent(family, args, maxWait)
@@ -111,4 +107,4 @@ export const toolsOf = (
         { definition: listTool, call: () => Effect.sync(() => list(family)) },
         { definition: resultTool, call: (args) => asResult(result(family, args, maxWait)) },
         { definition: deleteTool, call: (args) => asResult(remove(family, args)) }
-      ]
+      ])

@@ -83,6 +83,18 @@ describe("the log", () => {
       expect(log.replaceAll("\n", "")).not.toMatch(/[\p{Cc}\u2028]/u)
     })
   )
+
+  it.scopedLive("holds none of a provider's words when a child's or a root's turn fails, even at debug level", () =>
+    Effect.gen(function* () {
+      const script: Script = (request) =>
+        request.prompt.startsWith("private") ? Reply.error(400, `cannot read ${request.prompt}`) : obedient(request)
+      const prompts = [delegate("private-job"), "private-task"]
+      const { answers, log } = yield* served(script, prompts, { SUBAGENT_LOG_LEVEL: "debug" })
+      expect(answers[0]).toContain("cannot read private-job")
+      expect(log).toContain("ended: ChildFailed")
+      expect(log).not.toContain("private-")
+    })
+  )
 })
 
 type Span = Record<"name" | "traceId" | "spanId" | "parentSpanId", string>

@@ -12,6 +12,7 @@ import { errorResult } from "../../src/delegation/Result.ts"
 import { within } from "../../src/delegation/within.ts"
 import { type ChildSession, Delegation, SessionHost, subagent, type Turn } from "../../src/index.ts"
 import { ScriptedHost } from "../../src/testing/index.ts"
+import { memoryStore, type Store } from "../../src/workers/WorkerStore.ts"
 import { call, delegating, echo, makePuppets, quiesce, slotOf } from "./harness.ts"
 
 const loggingTo = (lines: Array<string>) =>
@@ -278,6 +279,30 @@ describe("stopping", () => {
       expect([child.answer, root.answer]).toEqual(["did x", "did y"])
       expect(lines.filter((line) => line.includes("reflection failed: a bug"))).toHaveLength(2)
       expect(lines.join()).toContain("slot closed")
+    })
+  )
+
+  it.scoped("drains a parent whose first call is still opening its store", () =>
+    Effect.gen(function* () {
+      const store = memoryStore()
+      const slow: Store = { ...store, read: (log) => Effect.delay(store.read(log), "1 second") }
+      const puppets = yield* makePuppets
+      const { delegation } = yield* delegating({ turn: puppets.turn }, {}, slow)
+      yield* Effect.fork(delegation.subagent("root", { prompt: "x" }))
+      yield* quiesce
+      const drains = yield* Effect.forEach([delegation.drain("root"), delegation.drain()], Effect.fork)
+      yield* TestClock.adjust("2 seconds")
+      const child = yield* puppets.next
+      expect(drains.map((drain) => drain.unsafePoll())).toEqual([null, null])
+      yield* child.answer("done")
+      yield* Fiber.joinAll(drains)
+    })
+  )
+
+  it.scoped("offers no roles when the host fails to list them", () =>
+    Effect.gen(function* () {
+      const { delegation } = yield* delegating({ turn: echo, roles: () => Effect.fail(new Error("no roles")) as never })
+      expect((yield* delegation.subagent("root", { prompt: "x" })).answer).toBe("did x")
     })
   )
 

@@ -32,7 +32,7 @@ it.effect("lets a key's steps through in order, with no newcomer ahead and no ot
   })
 )
 
-it.effect("goes on after a step that throws, and after a waiter that was interrupted", () =>
+it.effect("goes on after a step that throws, and never runs the step of a waiter that was interrupted", () =>
   Effect.gen(function* () {
     const { turnstile, passed, pass, gate, unblock } = yield* blocked
     const throws = turnstile.pass("a", () => {
@@ -42,13 +42,27 @@ it.effect("goes on after a step that throws, and after a waiter that was interru
     const thrower = yield* Effect.fork(throws)
     const interrupted = yield* Effect.fork(pass("a", "interrupted"))
     yield* quiesce
-    yield* Fiber.interruptFork(interrupted)
-    yield* quiesce
+    yield* Fiber.interrupt(interrupted)
     yield* unblock
     yield* pass("a", "last")
-    expect(passed).toEqual(["interrupted", "last"])
+    expect(passed).toEqual(["last"])
     expect(Exit.isFailure(yield* Fiber.await(thrower))).toBe(true)
     expect(Exit.isFailure(yield* Effect.exit(throws))).toBe(true)
     expect(turnstile.isBusy("a")).toBe(false)
+  })
+)
+
+it.effect("passes the turn on when an interrupt lands just as a waiter is admitted", () =>
+  Effect.gen(function* () {
+    const { turnstile, passed, pass, gate, unblock } = yield* blocked
+    const admitted = yield* Deferred.make<Fiber.RuntimeFiber<number>>()
+    yield* Effect.fork(Effect.flatMap(admitted, (fiber) => Effect.zipRight(gate, Fiber.interrupt(fiber))))
+    yield* Effect.fork(turnstile.pass("a", () => gate))
+    yield* Deferred.succeed(admitted, yield* Effect.fork(pass("a", "interrupted")))
+    const behind = yield* Effect.fork(pass("a", "behind"))
+    yield* quiesce
+    yield* unblock
+    yield* Fiber.join(behind)
+    expect(passed).toEqual(["behind"])
   })
 )

@@ -246,6 +246,19 @@ describe("the ledger", () => {
     })
   )
 
+  it.scoped("lets a root reflect with the share that its turn had held back", () =>
+    Effect.gen(function* () {
+      const reflected: Array<string> = []
+      const { delegation } = yield* delegating(
+        { turn: echo, reflect: ({ session }) => Effect.sync(() => void reflected.push(session.id)) },
+        { maxRequests: 3 }
+      )
+      yield* delegation.turn("root", "go")
+      yield* delegation.drain("root")
+      expect(reflected).toEqual(["root"])
+    })
+  )
+
   it.scoped("counts a host's nonsense as nothing, and stays readable", () =>
     Effect.gen(function* () {
       const nonsense = { input_tokens: Number.NaN, output_tokens: -1 }
