@@ -8,7 +8,7 @@ import { type InvalidSettings, loadSettings, type Overrides, type Settings } fro
 import { afterwards } from "../delegation/afterwards.ts"
 import { type Annotations, annotateFiber } from "../delegation/annotateFiber.ts"
 import type { StorageFailed } from "../delegation/errors.ts"
-import { withFork } from "../delegation/withFork.ts"
+import { exitInFiber } from "../delegation/withFork.ts"
 import { within } from "../delegation/within.ts"
 import { checkModel, Model, type ModelSettings } from "../model/Model.ts"
 import { Sandbox } from "../sandbox/Sandbox.ts"
@@ -135,7 +135,7 @@ const make = Effect.fnUntraced(function* (options: AgentOptions) {
     const observed = Effect.zipRight(observeFiber, annotateFiber(rootAnnotations(id)))
     const heldTurn = holding(id, options, (hold) => turns.occupy(id, turn(hold, options)))
     // The turn has a fiber of its own, so that `cancel` interrupts the turn and not its caller.
-    const exit = yield* withFork(Effect.zipRight(observed, heldTurn), (ended) => ended)
+    const exit = yield* exitInFiber(Effect.zipRight(observed, heldTurn))
     return yield* Exit.isFailure(exit) && Cause.isInterruptedOnly(exit.cause)
       ? new TurnCancelled({ sessionId: id })
       : exit

@@ -306,6 +306,28 @@ describe("stopping", () => {
     })
   )
 
+  it.scoped("stops a host whose own timeout misses the interrupt, wherever that lands", () =>
+    Effect.gen(function* () {
+      let steps = 0
+      let interruptCaller = () => {}
+      const turn = Effect.gen(function* () {
+        interruptCaller()
+        for (let step = 0; step < steps; step++) yield* Effect.sync(() => {})
+        return yield* Effect.timeout(Effect.never, "1 hour")
+      })
+      // Giving way often moves the point at which the interrupt lands through every step of the timeout.
+      const { delegation } = yield* delegating({ turn: () => Effect.withMaxOpsBeforeYield(turn, 40) })
+      for (; steps < 120; steps++) {
+        const caller = yield* Effect.fork(delegation.subagent("root", { prompt: "x" }))
+        interruptCaller = () => caller.unsafeInterruptAsFork(FiberId.none)
+        yield* quiesce
+        const hasStopped = caller.unsafePoll() !== null
+        yield* TestClock.adjust(hasStopped ? 0 : "1 hour")
+        assert.isTrue(hasStopped, `after ${steps} steps`)
+      }
+    })
+  )
+
   it.scoped("labels the last line of a call that is cancelled before its first step", () =>
     Effect.gen(function* () {
       const lines: Array<string> = []
