@@ -11,6 +11,7 @@ import type { Account, Limits } from "./Account.ts"
 import type { SubagentError } from "./errors.ts"
 import type { Ledger } from "./Ledger.ts"
 import type { Entry, Registry, Worker } from "./Registry.ts"
+import type { Transcript } from "./Transcript.ts"
 import type { Turnstile } from "./Turnstile.ts"
 import type { Store } from "./WorkerStore.ts"
 
@@ -89,6 +90,7 @@ export interface Family extends Parts {
   /** When each sender's rate bucket for a worker will be full again, by worker id and then sender. */
   readonly rates: Map<string, Map<string, number>>
   turn: OpenTurn | undefined
+  keptHistory: { readonly transcript: Transcript; readonly logBytes: number } | undefined
   closed: boolean
 }
 
@@ -105,6 +107,7 @@ export const makeFamily = ({ runtime, session, parent, store, registry, ledger, 
   active: new Map(),
   rates: new Map(),
   turn: undefined,
+  keptHistory: undefined,
   closed: false
 })
 

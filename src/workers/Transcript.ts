@@ -17,6 +17,8 @@ type Entry = typeof Entry.Type
 
 export const transcriptLog: (store: Store, id: LogId) => Log<Entry> = logOf(Entry)
 
+const entryOf = (message: Message): Entry => ({ type: "message", message })
+
 /** Results for the calls that a cancel or a crash left open, since providers refuse a history without them. */
 const closeOpenCalls = (messages: ReadonlyArray<Message>): ReadonlyArray<ToolMessage> => {
   const index = messages.findLastIndex((message) => message.role !== "tool")
@@ -44,6 +46,7 @@ export class Transcript {
   readonly added: Array<Message> = []
   /** The last queued message that earlier turns stored. */
   storedMail = 0
+  isCompacted = false
   private readonly log: Log<Entry> | undefined
 
   constructor(log?: Log<Entry>) {
@@ -52,35 +55,28 @@ export class Transcript {
 
   static load(store: Store, id: LogId): Effect.Effect<Transcript, StorageFailed> {
     const log = transcriptLog(store, id)
-    return Effect.flatMap(log.read, (entries) => {
-      const transcript = new Transcript(log)
-      let messages: Array<Message> = []
-      for (const entry of entries) {
-        if (entry.type === "role") transcript.role = entry.role
-        else if (entry.type === "compacted") messages = [...entry.messages]
-        else {
-          messages.push(entry.message)
-          if (entry.message.role === "user") transcript.storedMail = entry.message.mail ?? transcript.storedMail
-        }
-      }
-      transcript.messages = messages
-      return Effect.as(transcript.add(...closeOpenCalls(messages)), transcript)
-    })
+    return Effect.flatMap(log.read, (entries) => new Transcript(log).replay(entries))
+  }
+
+  /** What `load` would give the next turn, without reading the log. */
+  next(): Effect.Effect<Transcript, StorageFailed> {
+    const next = new Transcript(this.log)
+    next.role = this.role
+    next.storedMail = this.storedMail
+    return next.replay([...this.added.map(entryOf), { type: "compacted", messages: this.messages }])
   }
 
   add(...messages: ReadonlyArray<Message>): Effect.Effect<void, StorageFailed> {
-    return this.commit(
-      messages.map((message) => ({ type: "message", message })),
-      () => {
-        this.messages = [...this.messages, ...messages]
-        this.added.push(...messages)
-      }
-    )
+    return this.commit(messages.map(entryOf), () => {
+      this.messages = [...this.messages, ...messages]
+      this.added.push(...messages)
+    })
   }
 
   compact(messages: ReadonlyArray<Message>): Effect.Effect<void, StorageFailed> {
     return this.commit([{ type: "compacted", messages }], () => {
       this.messages = messages
+      this.isCompacted = true
     })
   }
 
@@ -89,6 +85,22 @@ export class Transcript {
     return this.commit([{ type: "role", role: { name, description, prompt, model, tools, tier } }], () => {
       this.role = role
     })
+  }
+
+  private replay(entries: ReadonlyArray<Entry>): Effect.Effect<Transcript, StorageFailed> {
+    let messages: Array<Message> = []
+    for (const entry of entries) {
+      if (entry.type === "role") this.role = entry.role
+      else if (entry.type === "compacted") {
+        messages = [...entry.messages]
+        this.isCompacted = true
+      } else {
+        messages.push(entry.message)
+        if (entry.message.role === "user") this.storedMail = entry.message.mail ?? this.storedMail
+      }
+    }
+    this.messages = messages
+    return Effect.as(this.add(...closeOpenCalls(messages)), this)
   }
 
   private commit(entries: ReadonlyArray<Entry>, apply: () => void): Effect.Effect<void, StorageFailed> {

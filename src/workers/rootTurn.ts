@@ -13,9 +13,8 @@ import type { SessionBusy } from "./errors.ts"
 import type { Family, OpenTurn } from "./Family.ts"
 import { deliver } from "./inbox.ts"
 import { reflectionOn } from "./reflect.ts"
+import { keepHistory, openHistory, rootTranscriptId } from "./rootHistory.ts"
 import { Prompt } from "./spawn.ts"
-import { Transcript } from "./Transcript.ts"
-import type { LogId } from "./WorkerStore.ts"
 
 /** `usage` and `evidence` cover the whole tree, for this turn. The answer is never cut. */
 export type TurnResult = Pick<
@@ -25,17 +24,18 @@ export type TurnResult = Pick<
 
 export type RootTurnError = ConverseError | InvalidArguments | SessionBusy | UnknownSession | ChildFailed
 
-export const rootTranscriptId = (dir: string): LogId => ({ dir, name: "transcript" })
-
 export const promptArguments = argumentsOf(Schema.Struct({ prompt: Prompt }))
 
 const work = Effect.fnUntraced(function* (family: Family, turn: OpenTurn, prompt: string) {
   const session = yield* lookUp(family.runtime.host, family.session.id)
-  const transcript = yield* Transcript.load(family.store, rootTranscriptId(session.dir))
+  const log = rootTranscriptId(session.dir)
+  const transcript = yield* openHistory(family, log)
   yield* deliver(family, transcript)
   yield* transcript.add({ role: "user", text: prompt })
   const conversation = { family, session, turn, transcript }
-  return { conversation, ...(yield* converse(conversation)) }
+  const answer = yield* converse(conversation)
+  yield* keepHistory(family, log, transcript)
+  return { conversation, ...answer }
 })
 
 /** Leaves the reflection to run behind the answer. Call it once the turn has given back its share of the budget. */
