@@ -10,6 +10,14 @@ import type { Call } from "../host/Driver.ts"
 import { folderWithNotes, needle, notesFile } from "./shapes.ts"
 import { spawnAndSend } from "./workers.ts"
 
+/** Each has `needle` in its result. */
+const toolCalls: ReadonlyArray<Call> = [
+  { name: "grep", args: { pattern: needle } },
+  readCall(notesFile),
+  { name: "write", args: { path: `${needle}.txt`, content: textOfSize(4000) } },
+  { name: "bash", args: { command: `echo ${needle}` } }
+]
+
 const repositoryOf =
   (files: number): Measure =>
   async (stage) => {
@@ -22,10 +30,15 @@ const repositoryOf =
       writeFileSync(join(module, `file-${n}.ts`), textOfSize(4000))
     }
     const loadOf = (call: Call): Load => ({ count: 1, work: { call, rounds: stage.size(5), expect: needle } })
-    const [grep, read] = [loadOf({ name: "grep", args: { pattern: needle } }), loadOf(readCall(notesFile))]
-    const host = await warmed(stage, { ...read, count: stage.size(20) }, { folder })
-    const roundMs = async (load: Load) => median((await delegate(host, load)).children.flatMap((job) => job.roundsMs))
-    return async () => ({ "grep ms": await roundMs(grep), "read ms": await roundMs(read) })
+    const host = await warmed(stage, { ...loadOf(readCall(notesFile)), count: stage.size(20) }, { folder })
+    return async () => {
+      const figures: Record<string, number> = {}
+      for (const call of toolCalls) {
+        const { children } = await delegate(host, loadOf(call))
+        figures[`${call.name} ms`] = median(children.flatMap((job) => job.roundsMs))
+      }
+      return figures
+    }
   }
 
 export const repository: Workload = {
