@@ -28,15 +28,15 @@ describe.concurrent("the examples", () => {
 
   it("share one core between entry points, whose errors work with the user's own @effect/schema", async () => {
     const program = `import * as Schema from "@effect/schema/Schema"
-      import { ChildTimedOut, StorageFailed } from "effect-subagent"
-      import { fileStore } from "effect-subagent/node"
+      import { ChildTimedOut, Delegation, StorageFailed } from "effect-subagent"
+      import { Agent, fileStore } from "effect-subagent/node"
       import * as Effect from "effect/Effect"
       const decoded = Schema.decodeSync(ChildTimedOut)({ _tag: "ChildTimedOut", seconds: 5, hadSlot: true })
       const failed = Effect.runSync(Effect.flip(fileStore.append({ dir: "/dev/null", name: "log" }, ["{}"])))
-      console.log(decoded instanceof ChildTimedOut, failed instanceof StorageFailed, decoded.constructor.name)
+      console.log(decoded instanceof ChildTimedOut, failed instanceof StorageFailed, decoded.constructor.name, Agent.name, Delegation.name)
       console.log(JSON.stringify(Schema.encodeSync(ChildTimedOut)(decoded)))`
     const [checks, encoded] = (await node("--input-type=module", "-e", program)).split("\n")
-    expect(checks).toBe("true true ChildTimedOut")
+    expect(checks).toBe("true true ChildTimedOut Agent Delegation")
     expect(JSON.parse(encoded!)).toEqual({ _tag: "ChildTimedOut", seconds: 5, hadSlot: true })
   })
 

@@ -69,13 +69,13 @@ export class Agent extends Context.Tag("effect-subagent/Agent")<
 >() {
   /** When its scope ends in success, reflections get ten seconds to finish. Then all that still runs is stopped. */
   static readonly layerWith = (options: AgentOptions): Layer.Layer<Agent, SetupError> =>
-    Layer.scoped(Agent, make(options))
+    Layer.scoped(this, make(options))
 
   /** Configured from the environment and `config.toml`. */
-  static readonly layer: Layer.Layer<Agent, SetupError> = Layer.suspend(() => Agent.layerWith({}))
+  static readonly layer: Layer.Layer<Agent, SetupError> = Layer.suspend(() => this.layerWith({}))
 
   static readonly run = (options: RunOptions): Effect.Effect<TurnResult, TurnError, Agent> =>
-    Effect.flatMap(Agent, (agent) => agent.run(options))
+    Effect.flatMap(this, (agent) => agent.run(options))
 }
 
 const rootAnnotations = (id: string): Annotations => ({ session: id, root: id })

@@ -1,3 +1,4 @@
+import type { NonEmptyArray } from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import type { BudgetExhausted, StorageFailed } from "../delegation/errors.ts"
@@ -5,6 +6,7 @@ import type { Message, ToolCall } from "../delegation/Message.ts"
 import type { Reply, Round, Turn } from "../delegation/SessionHost.ts"
 import type { ToolDefinition } from "../delegation/Tool.ts"
 import { clip } from "../delegation/text.ts"
+import { together } from "../delegation/together.ts"
 import { traced } from "../delegation/traced.ts"
 import { totalTokens } from "../delegation/Usage.ts"
 import type { ModelError, ModelReply } from "../model/Model.ts"
@@ -62,9 +64,7 @@ const runRound = Effect.fnUntraced(function* (loop: Loop, round: Round, isNearly
   }
   yield* loop.turn.record(message)
   for (const batch of batches(message.calls)) {
-    const calls = batch.map((call) => runCall(loop, call))
-    if (calls.length > 1) yield* Effect.all(calls, { concurrency: "unbounded", discard: true })
-    else for (const call of calls) yield* call
+    yield* batch.length === 1 ? runCall(loop, batch[0]) : together(batch.map((call) => runCall(loop, call)))
   }
   return reply
 })
@@ -92,11 +92,11 @@ const generateToFit = Effect.fnUntraced(function* (
 })
 
 /** Calls run in order. Neighbouring delegations are made together, and the slots decide how many run at once. */
-const batches = (calls: ReadonlyArray<ToolCall>): ReadonlyArray<ReadonlyArray<ToolCall>> => {
-  const all: Array<Array<ToolCall>> = []
+const batches = (calls: ReadonlyArray<ToolCall>): ReadonlyArray<NonEmptyArray<ToolCall>> => {
+  const all: Array<NonEmptyArray<ToolCall>> = []
   for (const call of calls) {
     const last = all.at(-1)
-    if (call.name === "subagent" && last?.[0]?.name === "subagent") last.push(call)
+    if (call.name === "subagent" && last?.[0].name === "subagent") last.push(call)
     else all.push([call])
   }
   return all

@@ -92,8 +92,8 @@ export class SessionHost extends Context.Tag("effect-subagent/SessionHost")<
      */
     readonly runTurn: (turn: Turn) => Effect.Effect<Reply, HostError>
     /**
-     * Runs after the answer has been handed over, and gives notes worth keeping. Make its writes uninterruptible.
-     * Return no effect at all for a turn that is not worth reflecting on.
+     * Its effect runs after the answer has been handed over, and gives notes worth keeping. Make its writes uninterruptible.
+     * The function itself can be called earlier, and returns no effect for a turn that is not worth reflecting on.
      */
     readonly reflect?: ((turn: Reflection) => Effect.Effect<string | undefined, HostError> | undefined) | undefined
     /** The roles that a session can ask for. Return the same array for as long as nothing changes. */

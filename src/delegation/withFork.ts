@@ -4,28 +4,28 @@ import type * as Fiber from "effect/Fiber"
 import * as FiberId from "effect/FiberId"
 import { afterwards } from "./afterwards.ts"
 
-/** The fiber itself never fails, or Effect would log the failure as unhandled, with whatever words it holds. */
-const forking =
-  (fork: typeof Effect.fork) =>
-  <A, E, R, B, E2, R2>(
-    work: Effect.Effect<A, E, R>,
-    use: (ended: Effect.Effect<Exit.Exit<A, E>>) => Effect.Effect<B, E2, R2>
-  ): Effect.Effect<B, E2, R | R2> =>
-    Effect.uninterruptibleMask((restore) =>
-      Effect.flatMap(fork(Effect.exit(Effect.interruptible(work))), (fiber) =>
-        afterwards(restore(use(endOf(fiber))), () => interruptNow(fiber))
-      )
-    )
-
 /**
  * Runs `work` in a child fiber for as long as `use` runs, and returns only once that fiber has stopped.
  * An interrupt reaches it twice, as a child and from the release, which stops work whose `Effect.timeout` missed one.
  */
-export const withFork = forking(Effect.fork)
+export const withFork = <A, E, R, B, E2, R2>(
+  work: Effect.Effect<A, E, R>,
+  use: (ended: Effect.Effect<Exit.Exit<A, E>>) => Effect.Effect<B, E2, R2>,
+  fork: typeof Effect.fork = Effect.fork
+): Effect.Effect<B, E2, R | R2> =>
+  Effect.uninterruptibleMask((restore) =>
+    // The fiber itself never fails, or Effect would log the failure as unhandled, with whatever words it holds.
+    Effect.flatMap(fork(Effect.exit(Effect.interruptible(work))), (fiber) =>
+      afterwards(restore(use(endOf(fiber))), () => interruptNow(fiber))
+    )
+  )
 
-/** Runs `work` to its exit in a fiber of its own. That is a daemon only so that an interrupt reaches it once, and sooner. */
+/**
+ * Runs `work` to its exit in a fiber of its own. As a daemon, it gets the caller's interrupt from the release alone:
+ * once, sooner, and not while the caller is uninterruptible.
+ */
 export const exitInFiber = <A, E, R>(work: Effect.Effect<A, E, R>): Effect.Effect<Exit.Exit<A, E>, never, R> =>
-  forking(Effect.forkDaemon)(work, (ended) => ended)
+  withFork(work, (ended) => ended, Effect.forkDaemon)
 
 /** For a fiber that stops when the wait does, so that an interrupt has no observer to take back. */
 const endOf = <A>(fiber: Fiber.RuntimeFiber<A>): Effect.Effect<A> => Effect.async((resume) => fiber.addObserver(resume))

@@ -23,7 +23,7 @@ export class Model extends Context.Tag("effect-subagent/Model")<
   }
 >() {
   /** Loads and connects nothing until the first request. Closing it interrupts its requests and ends its connections. */
-  static readonly layer = (settings: ModelSettings): Layer.Layer<Model> => Layer.scoped(Model, make(settings))
+  static readonly layer = (settings: ModelSettings): Layer.Layer<Model> => Layer.scoped(this, make(settings))
 }
 
 const maxDetail = 500

@@ -4,7 +4,8 @@ import { type StorageFailed, UnknownSession } from "../delegation/errors.ts"
 import type { ChildSession } from "../delegation/SessionHost.ts"
 import { childId, type Place, slotNumbers } from "../delegation/Slots.ts"
 import type { Tier } from "../delegation/Tier.ts"
-import { Turnstile } from "../workers/Turnstile.ts"
+import { Turnstile } from "../delegation/Turnstile.ts"
+import { together } from "../delegation/together.ts"
 import { createChild, deleteChild } from "./directories.ts"
 import { onDisk, replaceFile } from "./disk.ts"
 import { type Home, lockPath } from "./Home.ts"
@@ -148,12 +149,7 @@ export const makeSessions = (
     delete: (child) => Effect.map(deleteChild(home, child), () => forget(child.id)),
     hold: (id, fresh) => inOrder(id, () => Effect.map(open(id, fresh), (root) => holdOf(id, root))),
     close,
-    closeAll: Effect.suspend(() =>
-      Effect.forEach(new Set([...roots.keys(), ...changes.busyKeys]), close, {
-        concurrency: "unbounded",
-        discard: true
-      })
-    ),
+    closeAll: Effect.suspend(() => together(Array.from(new Set([...roots.keys(), ...changes.busyKeys]), close))),
     remove: (id) => inOrder(id, () => Effect.zipRight(shut(id), deleteRoot(home, id)))
   }
 }

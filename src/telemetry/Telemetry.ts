@@ -70,6 +70,7 @@ const tracingTo = (tracer: Tracer.Tracer): Effect.Effect<void> =>
 
 const telemetryOf = (observeFiber: Effect.Effect<void>): Telemetry => ({
   observeFiber,
+  // Puts back each reference that `observeFiber` can set.
   observe: (effect) =>
     Effect.zipRight(observeFiber, effect).pipe(
       Effect.locallyWith(currentLoggers, identity),

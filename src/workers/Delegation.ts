@@ -7,6 +7,7 @@ import { forModel, type SubagentResult } from "../delegation/Result.ts"
 import { SessionHost } from "../delegation/SessionHost.ts"
 import { slotCount } from "../delegation/Slots.ts"
 import type { BoundTool, ToolDefinition, ToolResult } from "../delegation/Tool.ts"
+import { Turnstile } from "../delegation/Turnstile.ts"
 import type { SubagentError, UnknownWorker } from "./errors.ts"
 import { type Families, makeFamilies, type OpenError } from "./Families.ts"
 import type { Family, Runtime, WorkerChange } from "./Family.ts"
@@ -26,7 +27,6 @@ import { type RootTurnError, rootTurn, type TurnResult } from "./rootTurn.ts"
 import { type SendArguments, type SendError, type Sent, send, steer } from "./send.ts"
 import { awaitOrCancel, awaitOutcome, type SubagentArguments, spawn } from "./spawn.ts"
 import { cancel, type Deleted, remove, type Stopped } from "./stop.ts"
-import { Turnstile } from "./Turnstile.ts"
 import { asResult, plainSubagent, toolsOf } from "./tools.ts"
 import { memoryStore, WorkerStore } from "./WorkerStore.ts"
 
@@ -87,9 +87,9 @@ export class Delegation extends Context.Tag("effect-subagent/Delegation")<
 >() {
   /** Uses the `WorkerStore` if one is provided. Otherwise a parent's workers are in memory until it is closed. */
   static readonly layerWith = (options: DelegationOptions): Layer.Layer<Delegation, never, SessionHost> =>
-    Layer.scoped(Delegation, make(options))
+    Layer.scoped(this, make(options))
 
-  static readonly layer: Layer.Layer<Delegation, never, SessionHost> = Layer.suspend(() => Delegation.layerWith({}))
+  static readonly layer: Layer.Layer<Delegation, never, SessionHost> = Layer.suspend(() => this.layerWith({}))
 }
 
 const make = Effect.fnUntraced(function* (options: DelegationOptions) {

@@ -2,11 +2,12 @@ import * as Effect from "effect/Effect"
 import { lookUp } from "../delegation/delegate.ts"
 import type { ChildFailed, StorageFailed, UnknownSession } from "../delegation/errors.ts"
 import { Parent } from "../delegation/Parent.ts"
+import { Turnstile } from "../delegation/Turnstile.ts"
+import { together } from "../delegation/together.ts"
 import { type Family, makeFamily, type Runtime, refuseRequests } from "./Family.ts"
 import { Ledger } from "./Ledger.ts"
 import { recover } from "./outcomes.ts"
 import { Registry } from "./Registry.ts"
-import { Turnstile } from "./Turnstile.ts"
 
 export type OpenError = UnknownSession | ChildFailed | StorageFailed
 
@@ -76,6 +77,6 @@ export const makeFamilies = (runtime: Runtime, parallel: number): Families => {
     drain: (id) => Effect.suspend(() => Effect.forEach(id === undefined ? rootIds() : [id], drain, { discard: true })),
     isBusy: (id) => Effect.map(ifOpen(id), (family) => family?.parent.isBusy ?? false),
     close,
-    closeAll: Effect.suspend(() => Effect.forEach(rootIds(), close, { concurrency: "unbounded", discard: true }))
+    closeAll: Effect.suspend(() => together(Array.from(rootIds(), close)))
   }
 }

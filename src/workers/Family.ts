@@ -7,12 +7,12 @@ import type { SubagentResult } from "../delegation/Result.ts"
 import type { Role } from "../delegation/Role.ts"
 import type { Host, Session, SessionStore } from "../delegation/SessionHost.ts"
 import type { BoundTool } from "../delegation/Tool.ts"
+import type { Turnstile } from "../delegation/Turnstile.ts"
 import type { Account, Limits } from "./Account.ts"
 import type { SubagentError } from "./errors.ts"
 import type { Ledger } from "./Ledger.ts"
 import type { Entry, Registry, Worker } from "./Registry.ts"
 import type { Transcript } from "./Transcript.ts"
-import type { Turnstile } from "./Turnstile.ts"
 import type { Store } from "./WorkerStore.ts"
 
 /** A worker's row has changed. */

@@ -66,7 +66,10 @@ export const launch: (
   return launched
 })
 
-/** This span is made with or without a tracer, since its trace id goes into the log. It lasts as long as the fiber. */
+/**
+ * This span is made with or without a tracer, since its trace id goes into the log.
+ * It lasts as long as the fiber, so there is no earlier parent span to put back.
+ */
 const inSpan = (id: string, program: (span: Tracer.Span) => Effect.Effect<void>): Effect.Effect<void> =>
   Effect.useSpan("subagent", { attributes: { "gen_ai.agent.id": id }, captureStackTrace: false }, (span) =>
     Effect.zipRight(FiberRef.update(FiberRef.currentContext, Context.add(Tracer.ParentSpan, span)), program(span))

@@ -14,7 +14,7 @@ type Keep = (notes: string) => Effect.Effect<void, StorageFailed>
 
 const logFailure = (error: unknown): Effect.Effect<void> => Effect.logWarning(`reflection failed: ${messageOf(error)}`)
 
-const askHost = ({ family, session, turn: { account, runs }, transcript, model }: Conversation) => {
+const hostsReflection = ({ family, session, turn: { account, runs }, transcript, model }: Conversation) => {
   const ids = new Set(runs.map((run) => run.id))
   const childNotes = [...ids].flatMap((id) => family.registry.workers.get(id)?.notes ?? [])
   const { reportUsage } = account
@@ -27,7 +27,7 @@ const askHost = ({ family, session, turn: { account, runs }, transcript, model }
  */
 export const reflectionOn = (conversation: Conversation, keep: Keep = () => Effect.void): Memory => {
   if (conversation.turn.account.exhausted() !== undefined) return undefined
-  const asked = Either.try(() => askHost(conversation))
+  const asked = Either.try(() => hostsReflection(conversation))
   if (Either.isLeft(asked)) return logFailure(asked.left)
   if (asked.right === undefined) return undefined
   return within(

@@ -63,9 +63,9 @@ export const rootTurn: (family: Family, prompt: string) => Effect.Effect<TurnRes
     const { conversation, answer, stop } = yield* inTurn(family, account, undefined, (turn) =>
       work(family, turn, prompt)
     )
-    yield* reflectLater(conversation)
     const { rounds, usage, evidence } = account
     const elapsed_s = secondsSince(clock, began)
+    yield* reflectLater(conversation)
     return { session_id: family.session.id, answer, stop, rounds, elapsed_s, usage, evidence }
   }
 )

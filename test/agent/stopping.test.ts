@@ -94,6 +94,21 @@ describe("Esc", () => {
     escapeFrom(Reply.error(429, "Slow down", { "retry-after": "60" }), "retry")
   )
 
+  it.scoped("leaves a turn to finish while its caller is uninterruptible", () =>
+    Effect.gen(function* () {
+      const replies = [Reply.error(429, "Slow down", { "retry-after": "60" }), Reply.text("done")]
+      const { start, workspace } = yield* makeStage(() => replies.shift()!)
+      const agent = yield* start()
+      const waiting = yield* nextEvent(agent, "s", (event) => event.type === "retry")
+      const answer = yield* Deferred.make<{ answer: string }, unknown>()
+      const turn = Effect.intoDeferred(agent.run({ prompt: "x", cwd: workspace, sessionId: "s" }), answer)
+      const run = yield* Effect.fork(Effect.uninterruptible(turn))
+      yield* Effect.zipRight(waiting, Fiber.interruptFork(run))
+      yield* TestClock.adjust("2 minutes")
+      expect((yield* answer).answer).toBe("done")
+    })
+  )
+
   it.scoped("stops both a waiting parent and the worker that it triggered", () =>
     Effect.gen(function* () {
       const waiting = yield* Deferred.make<void>()

@@ -67,7 +67,7 @@ export class Encoder {
     const body = Buffer.concat(
       known === undefined
         ? [Buffer.from(`${this.#head},"messages":[${list}`), ending]
-        : [known.bytes, Buffer.from(list && `,${list}`), ending]
+        : [known.bytes, Buffer.from(added.length === 0 ? "" : `,${list}`), ending]
     )
     if (first) this.#openings.set(first, { system, messages: [...messages], bytes: body.subarray(0, -ending.length) })
     return body

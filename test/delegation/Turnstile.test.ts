@@ -3,8 +3,8 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
-import { Turnstile } from "../../src/workers/Turnstile.ts"
-import { quiesce } from "../delegation/harness.ts"
+import { Turnstile } from "../../src/delegation/Turnstile.ts"
+import { quiesce } from "./harness.ts"
 
 const blocked = Effect.gen(function* () {
   const turnstile = new Turnstile<string>()

@@ -1,7 +1,7 @@
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as FiberId from "effect/FiberId"
-import { afterwards } from "../delegation/afterwards.ts"
+import { afterwards } from "./afterwards.ts"
 
 /** The first in a line has nothing to wait for. */
 type Ticket = Deferred.Deferred<void> | undefined
