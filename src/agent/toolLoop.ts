@@ -1,4 +1,3 @@
-import type { NonEmptyArray } from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import type { BudgetExhausted, StorageFailed } from "../delegation/errors.ts"
@@ -63,9 +62,7 @@ const runRound = Effect.fnUntraced(function* (loop: Loop, round: Round, isNearly
     return reply
   }
   yield* loop.turn.record(message)
-  for (const batch of batches(message.calls)) {
-    yield* batch.length === 1 ? runCall(loop, batch[0]) : together(batch.map((call) => runCall(loop, call)))
-  }
+  for (const batch of batches(message.calls)) yield* together(batch.map((call) => runCall(loop, call)))
   return reply
 })
 
@@ -92,11 +89,11 @@ const generateToFit = Effect.fnUntraced(function* (
 })
 
 /** Calls run in order. Neighbouring delegations are made together, and the slots decide how many run at once. */
-const batches = (calls: ReadonlyArray<ToolCall>): ReadonlyArray<NonEmptyArray<ToolCall>> => {
-  const all: Array<NonEmptyArray<ToolCall>> = []
+const batches = (calls: ReadonlyArray<ToolCall>): ReadonlyArray<ReadonlyArray<ToolCall>> => {
+  const all: Array<Array<ToolCall>> = []
   for (const call of calls) {
     const last = all.at(-1)
-    if (call.name === "subagent" && last?.[0].name === "subagent") last.push(call)
+    if (call.name === "subagent" && last?.[0]?.name === "subagent") last.push(call)
     else all.push([call])
   }
   return all

@@ -8,8 +8,10 @@ import { afterwards } from "./afterwards.ts"
  *
  * A concurrent `Effect.all` or `Effect.forEach` never ends if an interrupt lands before it has started its first effect.
  */
-export const together = <E>(effects: ReadonlyArray<Effect.Effect<void, E>>): Effect.Effect<void, E> =>
-  Effect.uninterruptibleMask((restore) =>
+export const together = <E>(effects: ReadonlyArray<Effect.Effect<void, E>>): Effect.Effect<void, E> => {
+  // One alone needs no fiber.
+  if (effects.length <= 1) return effects[0] ?? Effect.void
+  return Effect.uninterruptibleMask((restore) =>
     Effect.flatMap(
       Effect.forEach(effects, (effect) => Effect.fork(Effect.exit(restore(effect)))),
       (fibers) => {
@@ -18,3 +20,4 @@ export const together = <E>(effects: ReadonlyArray<Effect.Effect<void, E>>): Eff
       }
     )
   )
+}
