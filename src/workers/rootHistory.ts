@@ -1,5 +1,5 @@
-// A root session's history between its turns. Reading a log costs about what sending it to the model does, so an idle
-// session holds none in memory. Once it is compacted, though, the log outgrows the history without bound.
+// A root session's history between its turns. Until it is compacted, the log is no larger than the next request, so it
+// is read again and an idle session holds none in memory. After that, the log outgrows the history without bound.
 import * as Effect from "effect/Effect"
 import type { StorageFailed } from "../delegation/errors.ts"
 import type { Family } from "./Family.ts"
