@@ -8,7 +8,7 @@ const rows = [
   ["cli"],
   ["daemon", "mcp", "testing", "promise"],
   ["agent"],
-  ["tools", "config"],
+  ["tools", "config", "workspace"],
   ["sessions", "model", "sandbox", "telemetry"],
   ["workers"],
   ["delegation"]

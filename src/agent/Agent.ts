@@ -23,6 +23,7 @@ import type { Delegation } from "../workers/Delegation.ts"
 import { promptArguments, type TurnResult } from "../workers/rootTurn.ts"
 import { type Listener, makeEvents, originOf } from "./AgentEvent.ts"
 import type { Briefing } from "./Briefing.ts"
+import { makeChanges } from "./changes.ts"
 import { enter, holdTarget, type Target, workspaceAt } from "./enter.ts"
 import { type SessionError, TurnCancelled, type TurnError } from "./errors.ts"
 import { bundledHost } from "./host.ts"
@@ -92,14 +93,19 @@ const make = Effect.fnUntraced(function* (options: AgentOptions) {
   const stop = (id: string): Effect.Effect<void> =>
     Effect.map(Effect.zipRight(turns.cancel(id), delegation.close(id)), () => void briefings.delete(id))
   const sessions = makeSessions(home, stop, (id): Effect.Effect<boolean> => delegation.isBusy(id))
-  const parts = { settings, home, sessions, turns, events, briefings }
+  const changes = yield* makeChanges(settings, home, sessions)
+  const parts = { changes, settings, home, sessions, turns, events, briefings }
   const host = bundledHost({ ...parts, model: Context.get(services, Model), sandbox: Context.get(services, Sandbox) })
-  const delegation = yield* durableDelegation(host, {
-    ...settings,
-    childModel: settings.childModel ?? settings.model,
-    onChange: ({ rootId, line, worker }) =>
-      events.emit(originOf(rootId, line, worker.session_id), { type: "worker", row: worker })
-  })
+  const delegation = yield* durableDelegation(
+    host,
+    {
+      ...settings,
+      childModel: settings.childModel ?? settings.model,
+      onChange: ({ rootId, line, worker }) =>
+        events.emit(originOf(rootId, line, worker.session_id), { type: "worker", row: worker })
+    },
+    changes.workspace
+  )
 
   const grace = Effect.exit(within(delegation.drain(), "10 seconds", () => undefined))
   yield* Effect.addFinalizer((exit) =>

@@ -4,8 +4,7 @@ import type { Settings } from "../config/Settings.ts"
 import { UnknownSession } from "../delegation/errors.ts"
 import type { Host, Reflection, Turn } from "../delegation/SessionHost.ts"
 import type { Tokens } from "../delegation/Usage.ts"
-import { type Model, providerKeyNames } from "../model/Model.ts"
-import type { Policy } from "../sandbox/Policy.ts"
+import type { Model } from "../model/Model.ts"
 import type { Sandbox } from "../sandbox/Sandbox.ts"
 import type { Home } from "../sessions/Home.ts"
 import type { Meta } from "../sessions/Meta.ts"
@@ -13,8 +12,10 @@ import type { Sessions } from "../sessions/Sessions.ts"
 import type { TurnTable } from "../sessions/TurnTable.ts"
 import { type Events, type Happening, originOf } from "./AgentEvent.ts"
 import { type Briefing, systemPrompt } from "./Briefing.ts"
+import type { Changes } from "./changes.ts"
 import { hasLessons, keepNotes, notesIn, reflectionInstructions, reflectionPrompt } from "./memory.ts"
 import { compileOutputSchema } from "./outputSchema.ts"
+import { policyOf } from "./policy.ts"
 import { makeToolbox } from "./toolbox.ts"
 import { toolLoop } from "./toolLoop.ts"
 
@@ -22,6 +23,7 @@ export interface HostParts {
   readonly settings: Settings
   readonly home: Home
   readonly sessions: Sessions
+  readonly changes: Changes
   readonly turns: TurnTable
   readonly events: Events
   /** By root session id. */
@@ -37,6 +39,7 @@ export const bundledHost = ({
   settings,
   home,
   sessions,
+  changes,
   turns,
   events,
   briefings,
@@ -49,16 +52,6 @@ export const bundledHost = ({
     )
 
   const briefingOf = (meta: Meta): Briefing => briefings.get(meta.root) ?? noBriefing
-
-  const policyOf = ({ workspace, dir }: Meta, { tier }: Turn["session"]): Policy => ({
-    tier,
-    workspace,
-    network: settings.network,
-    stateHome: home.path,
-    sessionDir: dir,
-    configFile: settings.configFile,
-    secretEnv: providerKeyNames
-  })
 
   /** What every model request of one session has in common. */
   const clientOf = (meta: Meta, caller: Turn | Reflection) => {
@@ -76,12 +69,12 @@ export const bundledHost = ({
 
   const work = (turn: Turn, meta: Meta) => {
     const { base, emit, ask } = clientOf(meta, turn)
-    const policy = policyOf(meta, turn.session)
+    const policy = policyOf(settings, home, meta, turn.session.tier)
     const system = systemPrompt(briefingOf(meta), policy, meta.depth === 0, turn.role)
     const onText = (text: string): void => emit({ type: "delta", text })
     return toolLoop({
       turn,
-      toolbox: makeToolbox(turn, policy, sandbox),
+      toolbox: makeToolbox(turn, policy, sandbox, changes.trackFor(meta, turn)),
       generate: (messages, tools) =>
         model.generate({
           ...base,

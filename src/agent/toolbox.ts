@@ -8,6 +8,7 @@ import { clip, messageOf } from "../delegation/text.ts"
 import type { Policy } from "../sandbox/Policy.ts"
 import type { Sandbox } from "../sandbox/Sandbox.ts"
 import { workTools } from "../tools/index.ts"
+import type { Track } from "../tools/WorkTool.ts"
 import { toolDefinitions } from "../workers/tools.ts"
 
 export type Output = Pick<ToolMessage, "text" | "failed">
@@ -20,7 +21,7 @@ export interface Toolbox {
 }
 
 const allToolNames = new Set(
-  [...workTools.map((tool) => tool.definition), ...toolDefinitions([], true)].map(({ name }) => name)
+  [...workTools.map((tool) => tool.definition), ...toolDefinitions([], true, true)].map(({ name }) => name)
 )
 
 const lists = new WeakMap<ToolDefinition, ReadonlyArray<ToolDefinition>>()
@@ -37,7 +38,7 @@ const definitionsOf = ({ role, tools }: Turn): ReadonlyArray<ToolDefinition> => 
 
 const failure = (error: string, message: string): Output => ({ text: JSON.stringify({ error, message }), failed: true })
 
-export const makeToolbox = (turn: Turn, policy: Policy, sandbox: Sandbox["Type"]): Toolbox => {
+export const makeToolbox = (turn: Turn, policy: Policy, sandbox: Sandbox["Type"], track: Track): Toolbox => {
   const definitions = definitionsOf(turn)
 
   const notOffered = (name: string): Effect.Effect<Output> => {
@@ -59,7 +60,7 @@ export const makeToolbox = (turn: Turn, policy: Policy, sandbox: Sandbox["Type"]
     }
     const work = workTools.find((tool) => tool.definition.name === name)
     if (work === undefined || !allows(turn.role, name)) return notOffered(name)
-    return Effect.match(work.run(args, { policy, sandbox, witness: turn.witness }), {
+    return Effect.match(work.run(args, { policy, sandbox, track, witness: turn.witness }), {
       onSuccess: (text) => ({ text, failed: false }),
       onFailure: (error) => failure(error._tag, error.message)
     })

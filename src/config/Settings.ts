@@ -35,6 +35,7 @@ export interface Settings {
   readonly network: boolean
   readonly parallel: number
   readonly memory: boolean
+  readonly snapshots: boolean
   readonly tokenBudget?: number | undefined
   readonly maxRounds?: number | undefined
   readonly maxRequests?: number | undefined
@@ -61,6 +62,7 @@ const defaults = {
   network: false,
   parallel: 1,
   memory: true,
+  snapshots: true,
   logFormat: "logfmt",
   logLevel: "info"
 } satisfies Partial<Settings>

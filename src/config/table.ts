@@ -73,6 +73,7 @@ export const table = {
   network: { key: "network", kind: flag },
   parallel: { key: "parallel", kind: count(slotCount) },
   memory: { key: "memory", kind: flag },
+  snapshots: { key: "snapshots", kind: flag },
   tokenBudget: { key: "token_budget", kind: count() },
   maxRounds: { key: "max_rounds", kind: count() },
   maxRequests: { key: "max_requests", kind: count() },

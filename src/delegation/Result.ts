@@ -14,6 +14,8 @@ export const SubagentResult = Schema.Struct({
   /** The slot that it ran in, which later workers reuse. */
   session_id: Schema.String,
   cwd: Schema.String,
+  /** What the paths in the answer and the evidence are relative to. */
+  workspace: Schema.optional(Schema.String),
   rounds: Schema.Number,
   elapsed_s: Schema.Number,
   answer: Schema.String,

@@ -8,6 +8,7 @@ import type { Role } from "./Role.ts"
 import type { Tier } from "./Tier.ts"
 import type { BoundTool } from "./Tool.ts"
 import type { Tokens } from "./Usage.ts"
+import type { TurnId } from "./Workspace.ts"
 
 export interface Session {
   readonly id: string
@@ -16,6 +17,8 @@ export interface Session {
   /** 0 for an ordinary session, and one more for each delegation. */
   readonly depth: number
   readonly tier: Tier
+  /** The project that its tools act on. A result names it. */
+  readonly workspace?: string | undefined
 }
 
 /** A session in a slot. Its `dir` is also its cwd. */
@@ -39,6 +42,8 @@ export interface Round {
 /** All that a host needs to work one prompt. A host that keeps its own history can read `prompt` alone. */
 export interface Turn {
   readonly session: Session
+  /** The turns that this one runs under, outermost first, and then itself. What it changes counts for each. */
+  readonly trail: ReadonlyArray<TurnId>
   /** What has been said since the last reply. On a correction or a follow-up, that is not the task. */
   readonly prompt: string
   /** Everything so far, ending with what `prompt` says. A resumed worker's earlier turns are in it. */

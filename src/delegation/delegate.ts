@@ -101,6 +101,7 @@ const runInSlot = Effect.fnUntraced(function* <E>(call: Call<E>, above: Session)
     ...place,
     depth: above.depth + 1,
     tier: narrowest(narrowest(above.tier, tier), job.tierCap),
+    ...(above.workspace !== undefined && { workspace: above.workspace }),
     parentId: parent.id,
     workerId: job.workerId
   }

@@ -1,4 +1,5 @@
 import { mkdirSync } from "node:fs"
+import { relative } from "node:path"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
@@ -17,8 +18,10 @@ export interface Command {
   readonly script: string
   /** Output and errors, in the order written. */
   readonly onOutput: (chunk: Buffer) => void
-  /** A protected path was changed in a way that no mount can stop, and has been put back. */
-  readonly onRestored: (path: string) => Effect.Effect<void>
+  /** The real path to start in, as the command sees it. The default is the workspace. */
+  readonly cwd?: string | undefined
+  /** Hears, once the command has ended, of each thing that the fence stopped or put back, and what to do about it. */
+  readonly onRefusal: (reason: string) => Effect.Effect<void>
 }
 
 const shell = (script: string): Array<string> => [findProgram("bash") ?? "/bin/sh", "-c", "--", script]
@@ -26,22 +29,22 @@ const shell = (script: string): Array<string> => [findProgram("bash") ?? "/bin/s
 /** Nobody is at a terminal, so git takes its messages as they stand, and does not ask for a password. */
 const unattended = { GIT_EDITOR: "true", GIT_SEQUENCE_EDITOR: "true", GIT_TERMINAL_PROMPT: "0" }
 
-const unfenced = ({ policy, script }: Command, enforcer: Enforcer | undefined): Launch => {
+const unfenced = ({ policy, script, cwd = policy.workspace }: Command, enforcer: Enforcer | undefined): Launch => {
   const holder = enforcer?.name === "bubblewrap" ? [enforcer.path, ...reportNamespace, ...unfencedArguments] : []
-  return { argv: [...holder, ...shell(script)], cwd: policy.workspace, env: { ...process.env, ...unattended } }
+  return { argv: [...holder, ...shell(script)], cwd, env: { ...process.env, ...unattended } }
 }
 
-const fenced = ({ policy, script }: Command, enforcer: Enforcer, fence: Fence): Launch => {
+const fenced = ({ policy, script, cwd = policy.workspace }: Command, enforcer: Enforcer, fence: Fence): Launch => {
   const network = hasNetwork(policy)
   const isBubblewrap = enforcer.name === "bubblewrap"
   const tmp = isBubblewrap && policy.workspace !== "/tmp" ? "/tmp" : scratchOf(policy.sessionDir)
-  const own = isBubblewrap ? [...reportNamespace, "--chdir", policy.workspace] : []
+  const own = isBubblewrap ? [...reportNamespace, "--chdir", cwd] : []
   // Offline, npm would retry for over a minute. Online, it needs a cache that it can write to.
   const cache = enforcer.caches.includes(npmCache()) ? {} : { npm_config_cache: `${tmp}/.npm` }
   return {
     argv: [enforcer.path, ...own, ...argumentsFor(enforcer, fence, network), ...shell(script)],
     // The enforcer itself runs unfenced, so it must not find a library by a path relative to the workspace.
-    cwd: isBubblewrap ? "/" : policy.workspace,
+    cwd: isBubblewrap ? "/" : cwd,
     env: { ...publicEnv(policy), ...unattended, TMPDIR: tmp, ...(network ? cache : { npm_config_offline: "true" }) }
   }
 }
@@ -54,7 +57,11 @@ const make = Effect.fnUntraced(function* (folders: ReadonlyArray<string>) {
     if (!isFenced(command.policy)) return unfenced(command, Option.getOrUndefined(yield* Effect.option(enforcer)))
     const found = yield* enforcer
     const fence = yield* fenceOf(command.policy)
-    yield* guard(fence, command.onRestored)
+    yield* guard(fence, (path) =>
+      command.onRefusal(
+        `${relative(command.policy.workspace, path)} decides what runs outside the sandbox, so the change to it was undone`
+      )
+    )
     return yield* attempt(() => fenced(command, found, fence))
   })
 

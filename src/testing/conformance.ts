@@ -104,6 +104,7 @@ const runTurn = (host: Host, session: Session, prompt: string): Effect.Effect<Re
   const ignore = (): Effect.Effect<void> => Effect.void
   return host.runTurn({
     session,
+    trail: [],
     prompt,
     history,
     role: undefined,

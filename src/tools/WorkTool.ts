@@ -5,15 +5,23 @@ import * as Either from "effect/Either"
 import { argumentsOf } from "../delegation/Arguments.ts"
 import type { Fact } from "../delegation/Evidence.ts"
 import type { ToolDefinition } from "../delegation/Tool.ts"
+import type { SnapshotFailed } from "../delegation/Workspace.ts"
 import type { Policy } from "../sandbox/Policy.ts"
 import type { Sandbox } from "../sandbox/Sandbox.ts"
 import { type ToolError, WorkspaceMissing } from "./errors.ts"
 
 export type { ToolError }
 
+/**
+ * Runs work that can write, so that what it changes can be seen and undone, or refuses to run it.
+ * `file` is the real path of the one file that it writes. Without it, the work may write anywhere.
+ */
+export type Track = <A, E>(work: Effect.Effect<A, E>, file?: string) => Effect.Effect<A, E | SnapshotFailed>
+
 export interface ToolContext {
   readonly policy: Policy
   readonly sandbox: Sandbox["Type"]
+  readonly track: Track
   /** Hears of each edit, command and refusal. It is also called while a tool is being interrupted. */
   readonly witness: (fact: Fact) => Effect.Effect<void>
 }

@@ -2,7 +2,6 @@ import * as Schema from "@effect/schema/Schema"
 import * as Effect from "effect/Effect"
 import { Seconds } from "../delegation/Arguments.ts"
 import { within } from "../delegation/within.ts"
-import { shown } from "./access.ts"
 import { CommandTimedOut } from "./errors.ts"
 import { makeOutput } from "./output.ts"
 import { SystemText, type WorkTool, workTool } from "./WorkTool.ts"
@@ -20,21 +19,20 @@ export const bash: WorkTool = workTool(
     command: SystemText(maxCommandLength),
     timeout_s: Schema.optional(Seconds(`Default ${defaultSeconds}`))
   }),
-  Effect.fnUntraced(function* ({ command, timeout_s: seconds = defaultSeconds }, { policy, sandbox, witness }) {
+  Effect.fnUntraced(function* ({ command, timeout_s: seconds = defaultSeconds }, { policy, sandbox, track, witness }) {
     const output = makeOutput()
     const ended = (exit_code: number | null) => witness({ kind: "command", command, exit_code })
-    const onRestored = (path: string) => {
-      const reason = `${shown(policy, path)} decides what runs outside the sandbox, so the change to it was undone`
+    const onRefusal = (reason: string) => {
       output.add(Buffer.from(`[${reason}.]\n`))
       return witness({ kind: "refusal", tool: "bash", reason })
     }
     const run = Effect.uninterruptibleMask((restore) =>
-      restore(sandbox.run({ policy, script: command, onOutput: output.add, onRestored })).pipe(
+      restore(sandbox.run({ policy, script: command, onOutput: output.add, onRefusal })).pipe(
         Effect.onInterrupt(() => ended(null)),
         Effect.tap(ended)
       )
     )
-    const exitCode = yield* within(run, seconds * 1000, () => "late" as const).pipe(
+    const exitCode = yield* track(within(run, seconds * 1000, () => "late" as const)).pipe(
       // Mapped afterwards, so that the output is read once the command has stopped.
       Effect.mapError((error) => (error === "late" ? new CommandTimedOut({ seconds, output: output.text() }) : error))
     )

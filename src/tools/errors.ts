@@ -1,5 +1,6 @@
 import * as Schema from "@effect/schema/Schema"
 import type { InvalidArguments } from "../delegation/Arguments.ts"
+import type { SnapshotFailed } from "../delegation/Workspace.ts"
 import type { NoEnforcer } from "../sandbox/Enforcer.ts"
 import type { SandboxFailed } from "../sandbox/programs.ts"
 
@@ -41,4 +42,11 @@ export class CommandTimedOut extends Schema.TaggedError<CommandTimedOut>()("Comm
 
 /** Why a work tool failed. The model reads `message`. */
 export type ToolError =
-  InvalidArguments | AccessRefused | WorkspaceMissing | FileFailed | CommandTimedOut | NoEnforcer | SandboxFailed
+  | InvalidArguments
+  | AccessRefused
+  | WorkspaceMissing
+  | FileFailed
+  | CommandTimedOut
+  | NoEnforcer
+  | SandboxFailed
+  | SnapshotFailed

@@ -11,14 +11,15 @@ import { maxPathLength, SystemText, type ToolContext, type WorkTool, workTool } 
  */
 export const change = (
   path: string,
-  { policy, witness }: ToolContext,
+  { policy, track, witness }: ToolContext,
   contentFor: (real: string) => Buffer
 ): Effect.Effect<string, ToolError> =>
   Effect.flatMap(writable(policy, path), ({ real }) =>
     onFile(path, () => replaceFile(real, contentFor(real))).pipe(
       Effect.as(shown(policy, real)),
       Effect.tap((name) => witness({ kind: "edit", path: name })),
-      Effect.uninterruptible
+      Effect.uninterruptible,
+      (step) => track(step, real)
     )
   )
 

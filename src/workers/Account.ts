@@ -3,6 +3,7 @@ import { addFact, type Evidence, type Fact, noEvidence } from "../delegation/Evi
 import { BudgetExhausted } from "../delegation/errors.ts"
 import { countTokens } from "../delegation/metrics.ts"
 import { addRequest, noUsage, type Tokens, totalTokens, type Usage } from "../delegation/Usage.ts"
+import type { TurnId } from "../delegation/Workspace.ts"
 import type { Ledger } from "./Ledger.ts"
 
 export interface Limits {
@@ -35,6 +36,8 @@ interface Tree {
 export class Account {
   /** Worker ids from the root down to whoever runs this turn. */
   readonly line: ReadonlyArray<string>
+  /** The number of this turn. */
+  turn = 0
   rounds = 0
   /** Unlike `usage`, this leaves out the turns below. */
   ownRequests = 0
@@ -53,6 +56,10 @@ export class Account {
     this.limits = limits
     this.above = above
     this.tree = above?.tree ?? { requests: 0, openTurns: 0, nextTokens: 0 }
+  }
+
+  get trail(): ReadonlyArray<TurnId> {
+    return [...(this.above?.trail ?? []), { line: this.line, turn: this.turn }]
   }
 
   /** The limit that leaves no room for one more turn, or for a reflection. */

@@ -8,6 +8,7 @@ import { SessionHost } from "../delegation/SessionHost.ts"
 import { slotCount } from "../delegation/Slots.ts"
 import type { BoundTool, ToolDefinition, ToolResult } from "../delegation/Tool.ts"
 import { Turnstile } from "../delegation/Turnstile.ts"
+import { Workspace } from "../delegation/Workspace.ts"
 import type { SubagentError, UnknownWorker } from "./errors.ts"
 import { type Families, makeFamilies, type OpenError } from "./Families.ts"
 import type { Family, Runtime, WorkerChange } from "./Family.ts"
@@ -107,6 +108,7 @@ const make = Effect.fnUntraced(function* (options: DelegationOptions) {
       // A finished child's session can be used as a parent in its own right, until its slot is reused.
       delete: (session) => Effect.flatMap(families.close(session.id), () => host.delete(session))
     },
+    workspace: Option.getOrUndefined(yield* Effect.serviceOption(Workspace)),
     limits: { maxRounds, maxRequests, tokenBudget },
     childModel,
     newStore: () => Option.getOrElse(store, memoryStore),

@@ -8,6 +8,7 @@ import type { Role } from "../delegation/Role.ts"
 import type { Host, Session, SessionStore } from "../delegation/SessionHost.ts"
 import type { BoundTool } from "../delegation/Tool.ts"
 import type { Turnstile } from "../delegation/Turnstile.ts"
+import type { Workspace } from "../delegation/Workspace.ts"
 import type { Account, Limits } from "./Account.ts"
 import type { SubagentError } from "./errors.ts"
 import type { Ledger } from "./Ledger.ts"
@@ -28,6 +29,7 @@ export interface Runtime {
   readonly host: Host
   /** The host's sessions, with a `delete` that closes the session first. */
   readonly sessions: SessionStore
+  readonly workspace: Workspace["Type"] | undefined
   readonly limits: Limits
   readonly childModel: string | undefined
   /** The store for a new family: the one that was provided, or else its own in memory, which goes when it does. */

@@ -69,6 +69,7 @@ export const makeFinish = (family: Family, worker: Worker, account: Account, clo
       id,
       session_id: session.id,
       cwd: session.dir,
+      ...(session.workspace !== undefined && { workspace: session.workspace }),
       rounds: account.rounds,
       elapsed_s: elapsed(),
       answer,

@@ -17,6 +17,10 @@ type Entry = typeof Entry.Type
 
 export const transcriptLog: (store: Store, id: LogId) => Log<Entry> = logOf(Entry)
 
+/** Each turn of a root stores one. */
+export const isPrompt = (message: Message): boolean =>
+  message.role === "user" && !message.note && message.mail === undefined
+
 const entryOf = (message: Message): Entry => ({ type: "message", message })
 
 /** Results for the calls that a cancel or a crash left open, since providers refuse a history without them. */
@@ -46,6 +50,8 @@ export class Transcript {
   readonly added: Array<Message> = []
   /** The last queued message that earlier turns stored. */
   storedMail = 0
+  /** How many turns of a root came before this one. */
+  earlierTurns = 0
   isCompacted = false
   private readonly log: Log<Entry> | undefined
 
@@ -62,6 +68,7 @@ export class Transcript {
   next(): Effect.Effect<Transcript, StorageFailed> {
     const next = new Transcript(this.log)
     next.role = this.role
+    next.earlierTurns = this.earlierTurns
     next.storedMail = this.storedMail
     return next.replay([...this.added.map(entryOf), { type: "compacted", messages: this.messages }])
   }
@@ -96,6 +103,7 @@ export class Transcript {
         this.isCompacted = true
       } else {
         messages.push(entry.message)
+        if (isPrompt(entry.message)) this.earlierTurns += 1
         if (entry.message.role === "user") this.storedMail = entry.message.mail ?? this.storedMail
       }
     }

@@ -113,6 +113,7 @@ const askHost = Effect.fnUntraced(function* (
   const reply = yield* host
     .runTurn({
       session,
+      trail: account.trail,
       prompt: sinceLastReply(transcript.added),
       history: first.messages,
       role: transcript.role,

@@ -46,6 +46,7 @@ export const launch: (
   const { id, timeout_s: timeoutSeconds, tier: tierCap } = worker
   const { sessions, limits } = family.runtime
   const account = new Account(family.ledger, [...family.line, id], limits, startedBy?.account)
+  account.turn = worker.turn
   const finish = makeFinish(family, worker, account, yield* Effect.clock)
   const start: Start = { family, worker, task, account, finish, deadline: deadlineOf(worker, startedBy?.deadline) }
   const path = family.line.length > 0 ? account.line.join("/") : undefined

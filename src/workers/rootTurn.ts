@@ -30,6 +30,7 @@ const work = Effect.fnUntraced(function* (family: Family, turn: OpenTurn, prompt
   const session = yield* lookUp(family.runtime.host, family.session.id)
   const log = rootTranscriptId(session.dir)
   const transcript = yield* openHistory(family, log)
+  turn.account.turn = transcript.earlierTurns + 1
   yield* deliver(family, transcript)
   yield* transcript.add({ role: "user", text: prompt })
   const conversation = { family, session, turn, transcript }

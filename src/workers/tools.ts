@@ -4,6 +4,7 @@ import { errorResult, forModel, type Tagged } from "../delegation/Result.ts"
 import type { Role } from "../delegation/Role.ts"
 import type { BoundTool, ToolDefinition, ToolResult } from "../delegation/Tool.ts"
 import { clip } from "../delegation/text.ts"
+import { changes, changesArguments } from "./changes.ts"
 import type { Family, Run } from "./Family.ts"
 import { endsWithin, list, result, resultArguments, stillRunning } from "./inspect.ts"
 import { send, sendArguments } from "./send.ts"
@@ -68,13 +69,24 @@ const deleteTool: ToolDefinition = {
   parameters: deleteArguments.parameters
 }
 
+const changesTool: ToolDefinition = {
+  name: "subagent_changes",
+  description: "See what a worker's latest turn changed, as a patch, or undo it. A second undo brings it back.",
+  parameters: changesArguments.parameters
+}
+
 /** What `toolsOf` offers, for a host that must list its tools before it has a session. */
-export const toolDefinitions = (roles: ReadonlyArray<Role>, takesSchema: boolean): ReadonlyArray<ToolDefinition> => [
+export const toolDefinitions = (
+  roles: ReadonlyArray<Role>,
+  takesSchema: boolean,
+  hasWorkspace = false
+): ReadonlyArray<ToolDefinition> => [
   subagentFor(roles, takesSchema),
   sendTool,
   listTool,
   resultTool,
-  deleteTool
+  deleteTool,
+  ...(hasWorkspace ? [changesTool] : [])
 ]
 
 /** A model reads a failure as it reads any other result. */
@@ -94,7 +106,12 @@ const callSubagent = (family: Family, args: unknown, maxWait?: number): Effect.E
   )
 }
 
-/** The five tools, bound to one session, or none for a session that may not delegate. */
+const changesOf = (family: Family): ReadonlyArray<BoundTool> => {
+  const { workspace } = family.runtime
+  return workspace ? [{ definition: changesTool, call: (args) => asResult(changes(family, workspace, args)) }] : []
+}
+
+/** The tools, bound to one session, or none for a session that may not delegate. */
 export const toolsOf = (family: Family, maxWait?: number): Effect.Effect<ReadonlyArray<BoundTool>> =>
   containment(family) !== undefined
     ? Effect.succeed([])
@@ -106,5 +123,6 @@ export const toolsOf = (family: Family, maxWait?: number): Effect.Effect<Readonl
         { definition: sendTool, call: (args) => asResult(send(family, args)) },
         { definition: listTool, call: () => Effect.sync(() => list(family)) },
         { definition: resultTool, call: (args) => asResult(result(family, args, maxWait)) },
-        { definition: deleteTool, call: (args) => asResult(remove(family, args)) }
+        { definition: deleteTool, call: (args) => asResult(remove(family, args)) },
+        ...changesOf(family)
       ])

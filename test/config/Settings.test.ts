@@ -37,6 +37,7 @@ describe("settings", () => {
         network: false,
         parallel: 1,
         memory: true,
+        snapshots: true,
         logFormat: "logfmt",
         logLevel: "info"
       })

@@ -6,7 +6,9 @@ import { workTools } from "../../src/tools/index.ts"
 const [policy = "", name, args] = process.argv.slice(2)
 const tool = workTools.find(({ definition }) => definition.name === name)!
 const outcome = Sandbox.pipe(
-  Effect.flatMap((sandbox) => tool.run(args, { policy: JSON.parse(policy), sandbox, witness: () => Effect.void })),
+  Effect.flatMap((sandbox) =>
+    tool.run(args, { policy: JSON.parse(policy), sandbox, track: (work) => work, witness: () => Effect.void })
+  ),
   Effect.catchAll((error) => Effect.succeed(error.message)),
   Effect.provide(Sandbox.layer)
 )

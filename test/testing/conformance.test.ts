@@ -38,6 +38,7 @@ const ours = {
       const host = bundledHost({
         ...(yield* onDisk(stage.home, stage.workspace)),
         settings,
+        changes: { workspace: undefined, trackFor: () => (work) => work },
         turns: makeTurnTable(),
         events: makeEvents(),
         briefings: new Map(),

@@ -61,7 +61,7 @@ export const makeWorld = Effect.fnUntraced(function* (parent = "/var/tmp", layer
   const call = (name: string, args: unknown, changes: Partial<Policy> = {}) =>
     workTools
       .find(({ definition }) => definition.name === name)!
-      .run(args, { policy: { ...policy, ...changes }, sandbox, witness })
+      .run(args, { policy: { ...policy, ...changes }, sandbox, witness, track: (work) => work })
   const git = (folder: string, ...args: Array<string>) =>
     execFileSync("git", args, { cwd: at(folder), encoding: "utf8", stdio: "pipe" }).trim()
 
