@@ -1,9 +1,8 @@
-import { existsSync, readdirSync } from "node:fs"
+import { existsSync } from "node:fs"
 import { homedir } from "node:os"
-import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import { findRepository, type Guarded, guardedByGit, type Repository } from "./git.ts"
-import { hasNetwork, isFenced, type Policy, scratchOf } from "./Policy.ts"
+import { hasNetwork, isFenced, type Policy } from "./Policy.ts"
 import { ancestors, follow, isWithin, linkAt, realOrSame } from "./paths.ts"
 import { attempt, type SandboxFailed } from "./programs.ts"
 import { secretPaths } from "./secrets.ts"
@@ -38,13 +37,6 @@ const ordered = (zones: ReadonlyArray<Zone>): ReadonlyArray<Zone> =>
 
 const hidden = (path: string): Zone => ({ path, access: "hidden" })
 
-const childScratches = (sessionDir: string): Array<Zone> => {
-  const slots = join(sessionDir, "sub-agent")
-  return (existsSync(slots) ? readdirSync(slots) : [])
-    .map((slot): Zone => ({ path: scratchOf(join(slots, slot)), access: "read" }))
-    .filter(({ path }) => existsSync(path))
-}
-
 /** The parts of `/run` that programs cannot do without: the resolver's settings, and on NixOS the system itself. */
 const neededFromRun = (policy: Policy): Array<Zone> =>
   ["/run/current-system", ...(hasNetwork(policy) ? ["/etc/resolv.conf"] : [])].filter(existsSync).flatMap((needed) => {
@@ -56,7 +48,7 @@ const neededFromRun = (policy: Policy): Array<Zone> =>
 
 const zonesOf = (policy: Policy, repository: Repository | undefined): ReadonlyArray<Zone> => {
   const access = policy.tier === "workspace-write" ? "write" : "read"
-  const scratch = scratchOf(policy.sessionDir)
+  const { scratch } = policy
   const home = realOrSame(homedir())
   const zones: Array<Zone> = [
     // Containers often put the home in /tmp, and git needs the user's name from it.
@@ -65,7 +57,7 @@ const zonesOf = (policy: Policy, repository: Repository | undefined): ReadonlyAr
     ...(repository?.dirs ? [{ path: repository.dirs.common, access } as const] : []),
     ...[...kernelFolders, "/run", policy.stateHome, ...secretPaths(policy).map(realOrSame)].map(hidden),
     ...neededFromRun(policy),
-    ...childScratches(policy.sessionDir),
+    ...[...policy.scratchesAbove, policy.scratchesBelow].map((path): Zone => ({ path, access: "read" })),
     { path: scratch, access: "write" }
   ]
   // Were the rest of a checkout in /tmp out of sight, git would take its files for deleted.

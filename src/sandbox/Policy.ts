@@ -15,6 +15,12 @@ export interface Policy {
   readonly stateHome: string
   /** Inside `stateHome`. */
   readonly sessionDir: string
+  /** The session's own folder to write in, inside `stateHome`. It does not exist until a tool needs it. */
+  readonly scratch: string
+  /** The scratch of each ancestor. A root has none. */
+  readonly scratchesAbove: ReadonlyArray<string>
+  /** The one folder that holds the scratches of all descendants, and nothing else. */
+  readonly scratchesBelow: string
   readonly configFile: string
   /** Names of further variables to withhold from fenced commands. */
   readonly secretEnv: ReadonlyArray<string>
@@ -35,9 +41,6 @@ export const isFenced = ({ tier }: Pick<Policy, "tier">): boolean => tier !== "d
 export const hasNetwork = ({ tier, network }: Policy): boolean =>
   tier === "danger-full-access" || (tier === "workspace-write" && network)
 
-/** It does not exist until a tool needs it. */
-export const scratchOf = (sessionDir: string): string => `${sessionDir}/scratch`
-
 /** Refuses a workspace that would let a fenced session out of its fence. */
 export const checkWorkspace = (
   policy: Pick<Policy, "tier" | "workspace" | "stateHome">
@@ -54,9 +57,15 @@ export const checkWorkspace = (
     return isWithin(stateHome, workspace) ? refuse(`contains the state home ${stateHome}`, move) : Effect.void
   })
 
+/** A worker is told its path with its task, so that siblings have one system prompt. */
+const describeScratch = ({ scratch, scratchesAbove }: Policy): string =>
+  scratchesAbove.length === 0
+    ? `Your scratch folder is ${scratch}. Pass a file to a worker by its path there, as /tmp is private.`
+    : "Pass a file to your parent or a worker by its path in your scratch folder, as /tmp is private."
+
 /** What a model needs to know of its tier, for the system prompt. */
 export const describePolicy = (policy: Policy): string => {
-  const scratch = `Your scratch folder is ${scratchOf(policy.sessionDir)}.`
+  const scratch = describeScratch(policy)
   const network = hasNetwork(policy) ? "" : ", and commands have no network"
   switch (policy.tier) {
     case "read-only":

@@ -8,7 +8,7 @@ import { unfencedArguments } from "./bubblewrap.ts"
 import { argumentsFor, detectEnforcer, type Enforcer, type NoEnforcer, npmCache } from "./Enforcer.ts"
 import { type Fence, fenceOf } from "./Fence.ts"
 import { guard } from "./guard.ts"
-import { hasNetwork, isFenced, type Policy, scratchOf } from "./Policy.ts"
+import { hasNetwork, isFenced, type Policy } from "./Policy.ts"
 import { attempt, findProgram, type SandboxFailed, systemFolders } from "./programs.ts"
 import { publicEnv } from "./secrets.ts"
 import { type Launch, reportNamespace, supervise } from "./supervise.ts"
@@ -37,7 +37,7 @@ const unfenced = ({ policy, script, cwd = policy.workspace }: Command, enforcer:
 const fenced = ({ policy, script, cwd = policy.workspace }: Command, enforcer: Enforcer, fence: Fence): Launch => {
   const network = hasNetwork(policy)
   const isBubblewrap = enforcer.name === "bubblewrap"
-  const tmp = isBubblewrap && policy.workspace !== "/tmp" ? "/tmp" : scratchOf(policy.sessionDir)
+  const tmp = isBubblewrap && policy.workspace !== "/tmp" ? "/tmp" : policy.scratch
   const own = isBubblewrap ? [...reportNamespace, "--chdir", cwd] : []
   // Offline, npm would retry for over a minute. Online, it needs a cache that it can write to.
   const cache = enforcer.caches.includes(npmCache()) ? {} : { npm_config_cache: `${tmp}/.npm` }
@@ -66,8 +66,8 @@ const make = Effect.fnUntraced(function* (folders: ReadonlyArray<string>) {
   })
 
   const run = Effect.fnUntraced(function* (command: Command) {
-    const { sessionDir } = command.policy
-    yield* attempt(() => mkdirSync(scratchOf(sessionDir), { recursive: true, mode: 0o700 }))
+    const { sessionDir, scratch } = command.policy
+    yield* attempt(() => mkdirSync(scratch, { recursive: true, mode: 0o700 }))
     return yield* supervise(yield* prepare(command), sessionDir, command.onOutput)
   }, Effect.scoped)
 

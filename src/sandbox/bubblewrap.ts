@@ -23,7 +23,7 @@ const mountOf = (zones: ReadonlyArray<Zone>, { path, access, source = path }: Zo
   if (kernelFolders.includes(path)) return [{ path, args: [`--${path.slice(1)}`, path] }]
   if (entryAt(source) === undefined) return []
   if (access === "write") return [{ path, args: ["--bind", source, path] }]
-  // A child's scratch can go at any moment, when its slot is reused.
+  // A child's scratch can go at any moment, when the worker is deleted.
   if (access === "read") return [{ path, args: ["--ro-bind-try", source, path] }]
   if (zoneAt(zones, dirname(path)).access === "hidden") return []
   return [{ path, args: statSync(path).isDirectory() ? ["--tmpfs", path] : ["--ro-bind", "/dev/null", path] }]

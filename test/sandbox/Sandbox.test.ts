@@ -71,7 +71,7 @@ describeFenced("a fenced command", () => {
         ]
         for (const path of secrets) put(path, "SECRET")
         put(`${home}/.npmrc`, "//registry.example/:_authToken=SECRET")
-        const notes = put(`${child}/scratch/notes`, "notes")
+        const notes = put(`${sessionDir}/workers/sa-1/scratch/notes`, "notes")
         for (const changes of [{}, { tier: "read-only", workspace: base }] as const) {
           const output = yield* bash(`grep -rsh SECRET ${base}; echo more 2>&- >> ${notes}; cat ${notes}`, changes)
           expect(output).toMatch(/^(.*Read-only.*\n)?notes\n\[exit code 0\]$/)

@@ -71,7 +71,7 @@ it.scopedLive("refuses to read or search a hidden place", () =>
       expect(yield* failure("grep", { pattern: ".", path })).toMatch(/^AccessRefused.*hidden/)
     }
     expect(yield* failure("glob", { pattern: `${sessionDir}/*` })).toMatch(/^AccessRefused/)
-    const notes = put(`${child}/scratch/notes`, "notes")
+    const notes = put(`${sessionDir}/workers/sa-1/scratch/notes`, "notes")
     assert.strictEqual(yield* call("read", { path: notes }), "1\tnotes")
     expect(yield* failure("write", { path: notes, content: "" })).toMatch(/^AccessRefused/)
   })

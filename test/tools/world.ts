@@ -43,6 +43,9 @@ export const makeWorld = Effect.fnUntraced(function* (parent = "/var/tmp", layer
     workspace,
     stateHome,
     sessionDir,
+    scratch: join(sessionDir, "scratch"),
+    scratchesAbove: [],
+    scratchesBelow: join(sessionDir, "workers"),
     configFile
   }
   const at = (path: string) => resolve(workspace, path)
@@ -78,7 +81,7 @@ export const makeWorld = Effect.fnUntraced(function* (parent = "/var/tmp", layer
     put,
     call,
     git,
-    scratch: join(sessionDir, "scratch"),
+    scratch: policy.scratch,
     bash: (command: string, changes?: Partial<Policy>) => call("bash", { command }, changes),
     /** The tag and message of a call that must fail. */
     failure: (name: string, args: unknown, changes?: Partial<Policy>) =>
