@@ -30,8 +30,8 @@ export const mutants: ReadonlyArray<Mutant> = [
   {
     name: "close stamped before done",
     file: program,
-    find: "parent.slots.lease()",
-    replace: "Effect.scoped(parent.slots.lease())",
+    find: "parent.slots.enter()",
+    replace: "Effect.scoped(parent.slots.enter())",
     test: [acceptance, "6: a slot closes only after"]
   },
   {

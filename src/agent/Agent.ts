@@ -100,6 +100,8 @@ const make = Effect.fnUntraced(function* (options: AgentOptions) {
     host,
     {
       ...settings,
+      // A model sizes `timeout_s` for the job, and cannot know how long its siblings will take.
+      timeoutCoversWait: false,
       childModel: settings.childModel ?? settings.model,
       onChange: ({ rootId, line, worker }) =>
         events.emit(originOf(rootId, line, worker.session_id), { type: "worker", row: worker })

@@ -1,6 +1,7 @@
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { Agent, type SetupError } from "../agent/Agent.ts"
+import type { Stop } from "../delegation/Result.ts"
 import { totalTokens } from "../delegation/Usage.ts"
 import type { TurnResult } from "../workers/rootTurn.ts"
 import { agentOptions, type HostFlags } from "./flags.ts"
@@ -12,16 +13,18 @@ export const withAgent = <A, E>(
   flags: Partial<HostFlags>
 ): Effect.Effect<A, E | SetupError> => Effect.provide(Effect.scoped(work), Agent.layerWith(agentOptions(flags)))
 
-const limits = {
-  round_limit: "its limit of rounds (SUBAGENT_MAX_ROUNDS)",
-  budget: "its budget (SUBAGENT_TOKEN_BUDGET or SUBAGENT_MAX_REQUESTS)",
-  output_limit: "the model's output limit (SUBAGENT_MAX_OUTPUT_TOKENS)"
+const reasons: Readonly<Record<Exclude<Stop, "answered">, string>> = {
+  deadline: "The turn was running out of time",
+  stuck: "The model kept repeating a mistake",
+  round_limit: "The turn reached its limit of rounds (SUBAGENT_MAX_ROUNDS)",
+  budget: "The turn reached its budget (SUBAGENT_TOKEN_BUDGET or SUBAGENT_MAX_REQUESTS)",
+  output_limit: "The turn reached the model's output limit (SUBAGENT_MAX_OUTPUT_TOKENS)"
 }
 
-/** What a turn cost, and a warning if a limit ended it. */
+/** What a turn cost, and a warning if it ended without a full answer. */
 export const summary = ({ stop, elapsed_s, usage }: TurnResult): string => {
   const cost = `${duration(elapsed_s)}, ${counted(usage.requests, "request")}, ${tokenCount(totalTokens(usage))}`
   return stop === "answered"
     ? `Answered in ${cost}.`
-    : `Stopped (${stop}) after ${cost}. The turn reached ${limits[stop]}, so the answer may be incomplete.`
+    : `Stopped (${stop}) after ${cost}. ${reasons[stop]}, so the answer may be incomplete.`
 }

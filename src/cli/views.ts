@@ -71,7 +71,7 @@ export const outcomeLines = (outcome: Outcome): ReadonlyArray<string> => {
     ...refusals.map(({ tool, reason }) => ["refused", `${tool}: ${reason}`]),
     ...(omitted ? [["…", `and ${counted(omitted, "earlier one")}`]] : [])
   ])
-  const limit = "stop" in outcome && outcome.stop !== "answered" ? ` (stopped by ${outcome.stop})` : ""
+  const limit = "stop" in outcome && outcome.stop !== "answered" ? ` (stopped: ${outcome.stop})` : ""
   return [
     ...section("Evidence", evidence),
     ...("error" in outcome ? section(inline(outcome.error), [quoted(outcome.message)]) : []),

@@ -4,8 +4,11 @@ import type { Progress } from "./errors.ts"
 import { boundary } from "./text.ts"
 import { Usage } from "./Usage.ts"
 
-/** `answered`, or the limit that ended the turn. */
-export const Stop = Schema.Literal("answered", "round_limit", "budget", "output_limit")
+/**
+ * `answered`, or why the answer may be incomplete: a limit ended the turn, the answer came after the warning of the
+ * `deadline`, or the host gave up on a model that was `stuck`.
+ */
+export const Stop = Schema.Literal("answered", "round_limit", "budget", "output_limit", "deadline", "stuck")
 export type Stop = typeof Stop.Type
 
 export const SubagentResult = Schema.Struct({

@@ -68,7 +68,7 @@ export interface Turn {
 export interface Reply {
   /** The final text alone, without the narration of earlier rounds. */
   readonly answer: string
-  readonly stop?: "output_limit" | undefined
+  readonly stop?: "output_limit" | "stuck" | undefined
 }
 
 /** A turn that has answered, for the host to draw notes from. */
@@ -101,6 +101,11 @@ export class SessionHost extends Context.Tag("effect-subagent/SessionHost")<
      * The function itself can be called earlier, and returns no effect for a turn that is not worth reflecting on.
      */
     readonly reflect?: ((turn: Reflection) => Effect.Effect<string | undefined, HostError> | undefined) | undefined
+    /**
+     * Removes what the host keeps for a worker that is being deleted, and for its descendants. `line` is the worker
+     * ids from the root down to it. If it fails, the worker stays.
+     */
+    readonly forget?: ((rootId: string, line: ReadonlyArray<string>) => Effect.Effect<void, HostError>) | undefined
     /** The roles that a session can ask for. Return the same array for as long as nothing changes. */
     readonly roles?: ((session: Session) => Effect.Effect<ReadonlyArray<Role>>) | undefined
     /** Without it, `subagent` does not take `output_schema`. */

@@ -27,6 +27,14 @@ export interface Lease {
   readonly endTurn: Effect.Effect<void>
 }
 
+/** A call's place among those of its parent, from its arrival until the scope closes. */
+export interface Ticket {
+  /** Waits until `parallel` lets the call run. Every slot may still be closing then. */
+  readonly admitted: Effect.Effect<void>
+  /** Waits, in arrival order, for the slot that closed longest ago. Run it once. */
+  readonly lease: Effect.Effect<Lease>
+}
+
 /** Stands for one call, from its arrival until its slot closes. */
 type Caller = symbol
 
@@ -72,6 +80,9 @@ const take = ({ table, permits, parallel }: State, me: Caller): STM.STM<number |
 const awaitTurn = ({ table, parallel }: State, me: Caller): STM.STM<void> =>
   STM.flatMap(TRef.get(table), (now) => STM.check(() => isNext(now, parallel, me)))
 
+const awaitAdmission = ({ table, parallel }: State, me: Caller): STM.STM<void> =>
+  STM.flatMap(TRef.get(table), ({ line, running }) => STM.check(() => running.length + line.indexOf(me) < parallel))
+
 const endTurn = ({ table }: State, me: Caller): STM.STM<void> =>
   TRef.update(table, (now) => ({ ...now, running: without(now.running, me) }))
 
@@ -89,11 +100,16 @@ const leave = ({ table, permits }: State, me: Caller): STM.STM<void> =>
     return STM.zipRight(TRef.set(table, closed), TSemaphore.release(permits))
   })
 
-const lease = Effect.fnUntraced(function* (state: State) {
-  const me = Symbol()
-  let slot = yield* Effect.acquireRelease(take(state, me), () => leave(state, me))
+const lease = Effect.fnUntraced(function* (state: State, me: Caller, taken: number | undefined) {
+  let slot = taken
   while (slot === undefined) slot = yield* Effect.zipRight(awaitTurn(state, me), take(state, me))
   return { slot, endTurn: endTurn(state, me) }
+})
+
+const enter = Effect.fnUntraced(function* (state: State) {
+  const me = Symbol()
+  const slot = yield* Effect.acquireRelease(take(state, me), () => leave(state, me))
+  return { admitted: slot === undefined ? awaitAdmission(state, me) : Effect.void, lease: lease(state, me, slot) }
 })
 
 /** One parent's places to run a child. */
@@ -107,11 +123,11 @@ export class Slots {
     this.parallel = parallel
   }
 
-  /** Waits, in arrival order, for the slot that closed longest ago, and holds it until the scope closes. */
-  lease(): Effect.Effect<Lease, never, Scope.Scope> {
-    if (this.state !== undefined) return lease(this.state)
+  /** Takes a slot or a place in line, without waiting, and holds it until the scope closes. */
+  enter(): Effect.Effect<Ticket, never, Scope.Scope> {
+    if (this.state !== undefined) return enter(this.state)
     return Effect.flatMap(TRef.make(unused), (table) =>
-      lease((this.state ??= { table, permits: TSemaphore.unsafeMake(slotCount), parallel: this.parallel }))
+      enter((this.state ??= { table, permits: TSemaphore.unsafeMake(slotCount), parallel: this.parallel }))
     )
   }
 }

@@ -6,7 +6,7 @@ import { ChildFailed, ChildTimedOut, DepthExceeded, UnknownSession } from "./err
 import { countSlotWait } from "./metrics.ts"
 import { Parent } from "./Parent.ts"
 import type { ChildSession, HostError, Session, SessionStore } from "./SessionHost.ts"
-import { childId, childPlace } from "./Slots.ts"
+import { childId, childPlace, type Ticket } from "./Slots.ts"
 import { secondsSince } from "./secondsSince.ts"
 import { narrowest, type Tier } from "./Tier.ts"
 import { within } from "./within.ts"
@@ -20,12 +20,22 @@ export type Memory = Effect.Effect<void> | undefined
 export interface Job<E> {
   readonly workerId: string
   readonly timeoutSeconds: number
+  /** Whether the wait for `parallel` to let it run counts against the timeout. */
+  readonly timeoutCoversWait: boolean
   /** Narrows the tier that the child inherits. Nothing widens it. */
   readonly tierCap: Tier | undefined
   /** For all that the delegation logs, beside its label. */
   readonly annotations: Annotations
-  /** Runs the child's turn to its answer, and returns the way to get its reflection. The scope closes with the slot. */
-  readonly run: (child: ChildSession, childAsParent: Parent, scope: Scope.Scope) => Effect.Effect<() => Memory, E>
+  /**
+   * Runs the child's turn to its answer, and returns the way to get its reflection. The scope closes with the slot.
+   * `timedFrom` is when the timeout began, in milliseconds since 1970.
+   */
+  readonly run: (
+    child: ChildSession,
+    childAsParent: Parent,
+    scope: Scope.Scope,
+    timedFrom: number
+  ) => Effect.Effect<() => Memory, E>
   /** Resumes the caller with the answer. */
   readonly handOver: Effect.Effect<void>
 }
@@ -60,10 +70,15 @@ const steps = Effect.fnUntraced(function* <E>(call: Call<E>) {
   const above = yield* lookUp(host, parent.id)
   if (above.depth >= maxDepth) return yield* new DepthExceeded({ depth: above.depth })
 
+  const clock = yield* Effect.clock
+  const arrivedAt = clock.unsafeCurrentTimeNanos()
+  const ticket = yield* parent.slots.enter()
+  if (!job.timeoutCoversWait) yield* ticket.admitted
+
   // 2 to 4 are forked, under one timeout.
   const timedOut = () => new ChildTimedOut({ seconds: job.timeoutSeconds, hadSlot: call.slot > 0 })
   const { lease, childAsParent, reflection } = yield* Effect.onExit(
-    within(runInSlot(call, above), job.timeoutSeconds * 1000, timedOut),
+    within(runInSlot(call, above, ticket, arrivedAt), job.timeoutSeconds * 1000, timedOut),
     () => annotateFiber(labelOf(call))
   )
 
@@ -79,14 +94,14 @@ const steps = Effect.fnUntraced(function* <E>(call: Call<E>) {
   if (memoryFiber !== undefined) yield* Fiber.await(memoryFiber)
 })
 
-const runInSlot = Effect.fnUntraced(function* <E>(call: Call<E>, above: Session) {
+const runInSlot = Effect.fnUntraced(function* <E>(call: Call<E>, above: Session, ticket: Ticket, arrivedAt: bigint) {
   const { host, parent, job } = call
   const scope = yield* Effect.scope
   const clock = yield* Effect.clock
+  const timedFrom = clock.unsafeCurrentTimeMillis()
 
   // 2. Take the slot that closed longest ago.
-  const arrivedAt = clock.unsafeCurrentTimeNanos()
-  const lease = yield* parent.slots.lease()
+  const lease = yield* ticket.lease
   call.slot = lease.slot
   countSlotWait(secondsSince(clock, arrivedAt))
   const place = childPlace(above, lease.slot)
@@ -109,7 +124,7 @@ const runInSlot = Effect.fnUntraced(function* <E>(call: Call<E>, above: Session)
   yield* hostStep(host.create(child))
 
   // 4. Run the child's turn.
-  return { lease, childAsParent, reflection: yield* job.run(child, childAsParent, scope) }
+  return { lease, childAsParent, reflection: yield* job.run(child, childAsParent, scope, timedFrom) }
 })
 
 const logClosed = Effect.logInfo("slot closed")

@@ -93,7 +93,10 @@ const turnOf = (turn: Port.Turn, work: Work, { calls, report }: Gates): Turn => 
 const replyOf = (reply: string | Port.Reply | undefined): Effect.Effect<Port.Reply, Port.HostError> => {
   if (typeof reply === "string") return Effect.succeed({ answer: reply })
   return typeof reply?.answer === "string"
-    ? Effect.succeed({ answer: reply.answer, stop: reply.stop === "output_limit" ? reply.stop : undefined })
+    ? Effect.succeed({
+        answer: reply.answer,
+        stop: reply.stop === "output_limit" || reply.stop === "stuck" ? reply.stop : undefined
+      })
     : Effect.fail({ message: "runTurn must return the answer, as a string or as { answer }." })
 }
 

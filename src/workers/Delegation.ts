@@ -35,6 +35,11 @@ import { memoryStore, WorkerStore } from "./WorkerStore.ts"
 export interface DelegationOptions {
   /** How many of one parent's children run at once, from 1 (the default) to 9. */
   readonly parallel?: number | undefined
+  /**
+   * Whether `timeout_s` counts from the call (the default), and so bounds how long the call takes. If not, it counts
+   * from when `parallel` lets the child run.
+   */
+  readonly timeoutCoversWait?: boolean | undefined
   /** Rounds in one turn. The default is 100. */
   readonly maxRounds?: number | undefined
   /** Model requests of a whole tree in one root turn. The default is 1,000. */
@@ -110,6 +115,7 @@ const make = Effect.fnUntraced(function* (options: DelegationOptions) {
     },
     workspace: Option.getOrUndefined(yield* Effect.serviceOption(Workspace)),
     limits: { maxRounds, maxRequests, tokenBudget },
+    timeoutCoversWait: options.timeoutCoversWait ?? true,
     childModel,
     newStore: () => Option.getOrElse(store, memoryStore),
     onChange,

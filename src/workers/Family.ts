@@ -31,6 +31,7 @@ export interface Runtime {
   readonly sessions: SessionStore
   readonly workspace: Workspace["Type"] | undefined
   readonly limits: Limits
+  readonly timeoutCoversWait: boolean
   readonly childModel: string | undefined
   /** The store for a new family: the one that was provided, or else its own in memory, which goes when it does. */
   readonly newStore: () => Store

@@ -9,9 +9,9 @@ import { remarks } from "./remarks.ts"
 import type { Transcript } from "./Transcript.ts"
 
 /** The warning comes with a fifth of the time left. A worker stops when its parent does, so it is never told later. */
-export const deadlineOf = ({ started_at, timeout_s }: Worker, parent: Deadline | undefined): Deadline => ({
-  warnAt: Math.min(started_at + timeout_s * 800, parent?.warnAt ?? Infinity),
-  stopAt: Math.min(started_at + timeout_s * 1000, parent?.stopAt ?? Infinity)
+export const deadlineOf = ({ timeout_s }: Worker, timedFrom: number, parent: Deadline | undefined): Deadline => ({
+  warnAt: Math.min(timedFrom + timeout_s * 800, parent?.warnAt ?? Infinity),
+  stopAt: Math.min(timedFrom + timeout_s * 1000, parent?.stopAt ?? Infinity)
 })
 
 /** What one round of a turn needs to know of those before it. */

@@ -11,7 +11,9 @@ const Entry = Schema.Union(
   /** Stands in for all the messages before it, which stay in the log. */
   Schema.Struct({ type: Schema.Literal("compacted"), messages: Schema.Array(Message) }),
   /** Kept here so that a worker keeps its role when the role's file changes. */
-  Schema.Struct({ type: Schema.Literal("role"), role: Role })
+  Schema.Struct({ type: Schema.Literal("role"), role: Role }),
+  /** The `output_schema` that the answer of every turn must meet. */
+  Schema.Struct({ type: Schema.Literal("schema"), schema: Schema.Unknown })
 )
 type Entry = typeof Entry.Type
 
@@ -46,6 +48,7 @@ const closeOpenCalls = (messages: ReadonlyArray<Message>): ReadonlyArray<ToolMes
 export class Transcript {
   messages: ReadonlyArray<Message> = []
   role: Role | undefined
+  schema: unknown
   /** What this turn has added, whatever compaction has dropped since. */
   readonly added: Array<Message> = []
   /** The last queued message that earlier turns stored. */
@@ -94,10 +97,17 @@ export class Transcript {
     })
   }
 
+  require(schema: unknown): Effect.Effect<void, StorageFailed> {
+    return this.commit([{ type: "schema", schema }], () => {
+      this.schema = schema
+    })
+  }
+
   private replay(entries: ReadonlyArray<Entry>): Effect.Effect<Transcript, StorageFailed> {
     let messages: Array<Message> = []
     for (const entry of entries) {
       if (entry.type === "role") this.role = entry.role
+      else if (entry.type === "schema") this.schema = entry.schema
       else if (entry.type === "compacted") {
         messages = [...entry.messages]
         this.isCompacted = true

@@ -71,7 +71,8 @@ export const converse: (conversation: Conversation) => Effect.Effect<Answer, Con
       for (const run of turn.runs) if (run.triggered) yield* Effect.exit(Deferred.await(run.outcome))
 
       const mayGoOn = rounds.limit === undefined
-      const verdict = review(reply.answer, rounds.limit ?? reply.stop ?? "answered", check)
+      const stop = rounds.limit ?? reply.stop ?? (rounds.isWarned ? "deadline" : "answered")
+      const verdict = review(reply.answer, stop, check)
       const next = yield* atomically(
         family.seat?.family ?? family,
         (): Effect.Effect<Answer | UserMessage, ConverseError> => {
@@ -81,7 +82,7 @@ export const converse: (conversation: Conversation) => Effect.Effect<Answer, Con
           }
           if (Either.isRight(verdict)) return Effect.as(conclude?.(verdict.right) ?? Effect.void, verdict.right)
           const objection = verdict.left
-          if (!mayGoOn || objected.has(objection._tag)) return objection
+          if (!mayGoOn || stop === "stuck" || objected.has(objection._tag)) return objection
           objected.add(objection._tag)
           return Effect.succeed(objection._tag === "NoAnswer" ? remarks.blank : remarks.misfit(objection.problem))
         }

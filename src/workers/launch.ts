@@ -4,9 +4,10 @@ import * as FiberRef from "effect/FiberRef"
 import * as Scope from "effect/Scope"
 import * as Tracer from "effect/Tracer"
 import { delegate } from "../delegation/delegate.ts"
+import { ChildFailed } from "../delegation/errors.ts"
 import type { Parent } from "../delegation/Parent.ts"
 import type { Role } from "../delegation/Role.ts"
-import type { ChildSession, OutputCheck } from "../delegation/SessionHost.ts"
+import type { ChildSession, Host, OutputCheck } from "../delegation/SessionHost.ts"
 import { Account } from "./Account.ts"
 import { type Conversation, converse, inTurn } from "./converse.ts"
 import {
@@ -30,6 +31,7 @@ import { Transcript, transcriptLog } from "./Transcript.ts"
 export interface Task {
   readonly prompt: string
   readonly role: Role | undefined
+  readonly schema?: unknown
   readonly check: OutputCheck | undefined
 }
 
@@ -44,20 +46,22 @@ export const launch: (
   startedBy: OpenTurn | undefined
 ) => Effect.Effect<Run> = Effect.fnUntraced(function* (family, worker, task, startedBy) {
   const { id, timeout_s: timeoutSeconds, tier: tierCap } = worker
-  const { sessions, limits } = family.runtime
+  const { sessions, limits, timeoutCoversWait } = family.runtime
   const account = new Account(family.ledger, [...family.line, id], limits, startedBy?.account)
   account.turn = worker.turn
   const finish = makeFinish(family, worker, account, yield* Effect.clock)
-  const start: Start = { family, worker, task, account, finish, deadline: deadlineOf(worker, startedBy?.deadline) }
+  const start: Start = { family, worker, task, account, finish }
   const path = family.line.length > 0 ? account.line.join("/") : undefined
 
   const program = (span: Tracer.Span): Effect.Effect<void> =>
     delegate(sessions, family.parent, {
       workerId: id,
       timeoutSeconds,
+      timeoutCoversWait,
       tierCap,
       annotations: { worker: id, root: family.rootId, trace: span.traceId, ...(path && { path }) },
-      run: (session, parent, scope) => runTurn(start, session, parent, scope),
+      run: (session, parent, scope, timedFrom) =>
+        runTurn(start, session, parent, scope, deadlineOf(worker, timedFrom, startedBy?.deadline)),
       handOver: finish.handOver
     }).pipe(Effect.catchAllCause(finish.fail))
   const owner = yield* family.parent.own(inSpan(id, program))
@@ -82,19 +86,20 @@ interface Start {
   readonly task: Task | undefined
   readonly account: Account
   readonly finish: Finish
-  readonly deadline: Deadline
 }
 
 const runTurn = Effect.fnUntraced(function* (
-  { family, worker, task, account, finish, deadline }: Start,
+  { family, worker, task, account, finish }: Start,
   session: ChildSession,
   parent: Parent,
-  scope: Scope.Scope
+  scope: Scope.Scope,
+  deadline: Deadline
 ) {
   const { id, model } = worker
   const exhausted = account.exhausted()
   if (exhausted !== undefined) return yield* exhausted
   const transcript = yield* openTranscript(family, worker, task)
+  const check = task === undefined ? yield* storedCheck(family.runtime.host, transcript) : task.check
   yield* updateWorker(family, id, { status: "running", session_id: session.id, tier: session.tier })
   yield* Effect.logInfo(`started at depth ${session.depth}, ${session.tier}: ${worker.intent ?? "no intent given"}`)
 
@@ -113,7 +118,7 @@ const runTurn = Effect.fnUntraced(function* (
       turn,
       transcript,
       model,
-      check: task?.check,
+      check,
       conclude: (answer) => finish.conclude(session, answer),
       supersede: finish.supersede
     }
@@ -130,9 +135,16 @@ const openTranscript = Effect.fnUntraced(function* (family: Family, worker: Work
   }
   const transcript = new Transcript(worker.retained ? transcriptLog(family.store, log) : undefined)
   if (task.role !== undefined) yield* transcript.assume(task.role)
+  if (task.schema !== undefined) yield* transcript.require(task.schema)
   yield* transcript.add({ role: "user", text: task.prompt })
   return transcript
 })
+
+const storedCheck = (host: Host, { schema }: Transcript): Effect.Effect<OutputCheck | undefined, ChildFailed> => {
+  if (schema === undefined) return Effect.succeed(undefined)
+  if (host.compileSchema === undefined) return new ChildFailed({ reason: "this host cannot check its output_schema" })
+  return Effect.mapError(host.compileSchema(schema), (error) => new ChildFailed({ reason: error.message }))
+}
 
 /** The child's own family, which lasts as long as it holds the slot. */
 const childFamily = (

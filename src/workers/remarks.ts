@@ -5,7 +5,7 @@ const note = (text: string): UserMessage => ({ role: "user", text: `[Runtime] ${
 /** Everything that the runtime itself says to a model. */
 export const remarks = {
   resumed: note(
-    "You are continuing your earlier work, with new time and limits. Your scratch directory is new and empty; the workspace is as it was left."
+    "You are continuing your earlier work, with new time and limits. The workspace may have changed since."
   ),
   wrapUp: (seconds: number): UserMessage =>
     note(`About ${seconds}s remain before you are stopped. Wrap up now, and answer with what you have.`),

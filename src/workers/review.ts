@@ -23,7 +23,7 @@ export const review = (
   check: OutputCheck | undefined
 ): Either.Either<Answer, NoAnswer | InvalidOutput> => {
   const answer = text.toWellFormed()
-  if (stop === "answered" && !/\S/.test(answer)) return Either.left(new NoAnswer({}))
+  if ((stop === "answered" || stop === "deadline") && !/\S/.test(answer)) return Either.left(new NoAnswer({}))
   if (check === undefined) return Either.right({ answer, stop })
   const output = parseAnswer(answer)
   if (Either.isLeft(output)) return Either.left(new InvalidOutput({ problem: "it is not JSON", answer }))

@@ -88,7 +88,7 @@ const taskOf = Effect.fnUntraced(function* (family: Family, { prompt, agent, out
     })
   }
   const check = yield* host.compileSchema(output_schema)
-  return { prompt: remarks.withSchema(prompt, output_schema), role, check }
+  return { prompt: remarks.withSchema(prompt, output_schema), role, schema: output_schema, check }
 })
 
 const enrol = Effect.fnUntraced(function* (family: Family, args: SubagentArguments) {

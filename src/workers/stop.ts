@@ -3,6 +3,7 @@ import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import { argumentsOf } from "../delegation/Arguments.ts"
+import { StorageFailed } from "../delegation/errors.ts"
 import type { UnknownWorker } from "./errors.ts"
 import { type Family, request } from "./Family.ts"
 import { dismissOutcome } from "./inbox.ts"
@@ -37,6 +38,10 @@ const erase = Effect.fnUntraced(function* (family: Family, address: string) {
   const { id, turn, status } = yield* findWorker(family, address)
   if (family.active.has(id)) return undefined
   const deleted: Deleted = { id, deleted: true, undelivered: registry.pending(id).length }
+  yield* Effect.mapError(
+    family.runtime.host.forget?.(family.rootId, [...family.line, id]) ?? Effect.void,
+    (error) => new StorageFailed({ path: session.dir, reason: error.message })
+  )
   // News of the cancel would only advise the parent to continue a worker that is gone.
   if (status === "cancelled") yield* dismissOutcome(family, id, turn)
   yield* registry.commit({ type: "deleted", id })

@@ -65,7 +65,7 @@ describe("a message", () => {
       expect(turn.history.map((message) => message.text)).toEqual([
         "job",
         "first",
-        expect.stringContaining("scratch directory is new"),
+        expect.stringContaining("continuing your earlier work"),
         "[Message from your parent]\nearlier",
         "[Message from your parent]\nnow"
       ])
