@@ -4,10 +4,10 @@ import { type Fence, kernelFolders, pinnedFolders, type Zone, zoneAt } from "./F
 import { entryAt } from "./paths.ts"
 
 /**
- * A process namespace, so that nothing outlives the command. There is no `--new-session`: the command is spawned
- * without a terminal, and must stay in the process group that we kill.
+ * A process namespace, so that nothing outlives the command. Its first process stays in the group that we kill, so
+ * there is no `--new-session`. Nor is there `--die-with-parent`, which would cut short the cleaning up after SIGINT.
  */
-const contained = ["--unshare-pid", "--die-with-parent"]
+const contained = ["--unshare-pid"]
 
 const powerless = ["--cap-drop", "ALL", "--unshare-ipc"]
 

@@ -1,13 +1,13 @@
 import { spawn } from "node:child_process"
 import { randomUUID } from "node:crypto"
-import { closeSync, constants, openSync, readFileSync, rmSync } from "node:fs"
+import { closeSync, constants, openSync, rmSync } from "node:fs"
 import { Socket } from "node:net"
 import { constants as system } from "node:os"
 import { join } from "node:path"
 import { setTimeout as delay } from "node:timers/promises"
 import * as Effect from "effect/Effect"
-import * as Either from "effect/Either"
 import type * as Scope from "effect/Scope"
+import { interruptGroup, livingProcess, signalGroup } from "./interrupt.ts"
 import { attempt, capture, findProgram, SandboxFailed, sandboxFailed } from "./programs.ts"
 
 export interface Launch {
@@ -20,7 +20,7 @@ export interface Launch {
 export const reportNamespace: ReadonlyArray<string> = ["--info-fd", "4"]
 
 /** Leaves a watcher in the process group. Descriptor 3 closes when we die, however we die, and it kills the group. */
-const watched = '(read -r _ <&3; kill -s KILL 0) >/dev/null 2>&1 4>&- & exec "$@" 3<&-'
+const watched = '(trap "" HUP INT TERM; read -r _ <&3; kill -s KILL 0) >/dev/null 2>&1 4>&- & exec "$@" 3<&-'
 
 /** How long to wait for the end of the output. Only a process that left its group, with no namespace, can hold it up. */
 const drainMillis = 500
@@ -52,12 +52,6 @@ const outputPipe = Effect.fnUntraced(function* (folder: string, onOutput: (chunk
   return writer
 }, Effect.uninterruptible)
 
-const isRunning = (pid: string): boolean =>
-  Either.getOrElse(
-    Either.try(() => !/\) [ZX] [^)]*$/.test(readFileSync(`/proc/${pid}/stat`, "latin1"))),
-    () => false
-  )
-
 const start = ({ argv, cwd, env }: Launch, output: number) => {
   const child = spawn("/bin/sh", ["-c", watched, "sh", ...argv], {
     cwd,
@@ -77,19 +71,18 @@ const start = ({ argv, cwd, env }: Launch, output: number) => {
   const stop = async () => {
     const { pid } = child
     if (pid === undefined) return
-    // The whole group, since bubblewrap's own death misses a command that is still starting. It may be gone already.
-    Either.try(() => process.kill(-pid, "SIGKILL"))
+    signalGroup(pid, "SIGKILL")
     await closed
     // The kernel lets the first process of a namespace end only after all the others have.
     const first = /"child-pid": (\d+)/.exec(report)?.[1]
-    while (first !== undefined && isRunning(first)) await delay(1)
+    while (first !== undefined && livingProcess(Number(first))) await delay(1)
   }
-  return { exited, stop }
+  return { pid: child.pid, exited, stop }
 }
 
 /**
- * Runs a program to its exit code. Closing the scope kills whatever it started and waits for that to die,
- * and for the last of the output. `folder` is a private place for a moment's use.
+ * Runs a program to its exit code. An interrupt reaches it as Ctrl-C would. Closing the scope kills whatever it
+ * started and waits for that to die, and for the last of the output. `folder` is a private place for a moment's use.
  */
 export const supervise: (
   launch: Launch,
@@ -97,9 +90,11 @@ export const supervise: (
   onOutput: (chunk: Buffer) => void
 ) => Effect.Effect<number, SandboxFailed, Scope.Scope> = Effect.fnUntraced(function* (launch, folder, onOutput) {
   const output = yield* outputPipe(folder, onOutput)
-  const { exited } = yield* Effect.acquireRelease(
+  const { pid, exited } = yield* Effect.acquireRelease(
     attempt(() => start(launch, output)),
     ({ stop }) => Effect.promise(stop)
   )
-  return yield* Effect.flatten(Effect.promise(() => exited))
+  return yield* Effect.flatten(Effect.promise(() => exited)).pipe(
+    Effect.onInterrupt(() => (pid === undefined ? Effect.void : interruptGroup(pid)))
+  )
 })

@@ -1,12 +1,10 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, readlinkSync, rmSync, symlinkSync } from "node:fs"
 import { assert, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
-import { makeWorld } from "../tools/world.ts"
+import { makeWorld, type World } from "../tools/world.ts"
 import { describeFenced } from "./enforcer.ts"
 
 const commit = "echo two > b.txt && git add -A && git commit -qm second"
-
-type World = Effect.Effect.Success<ReturnType<typeof makeWorld>>
 
 /** Both the fence and the file tools must leave each path as it is. */
 const assertGuarded = Effect.fnUntraced(function* (world: World, paths: Array<string>, workspace = world.workspace) {

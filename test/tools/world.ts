@@ -96,6 +96,8 @@ export const makeWorld = Effect.fnUntraced(function* (parent = "/var/tmp", layer
   }
 })
 
+export type World = Effect.Effect.Success<ReturnType<typeof makeWorld>>
+
 /** A command line that calls one tool in a process of its own. */
 export const hostCommand = (policy: Policy, name: string, args: unknown) => [
   process.execPath,

@@ -1,0 +1,66 @@
+import { readdirSync, readFileSync } from "node:fs"
+import { constants } from "node:os"
+import { setTimeout as delay } from "node:timers/promises"
+import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import { capture } from "./programs.ts"
+
+/** How long an interrupted command may take to clean up. Real time, as processes know no other clock. */
+const graceMillis = 2000
+
+interface Process {
+  readonly pid: number
+  readonly name: string
+  readonly parent: number
+  readonly group: number
+  readonly ignoresInterrupt: boolean
+}
+
+/** A Linux process that has not ended. */
+export const livingProcess = (pid: number): Process | undefined => {
+  const stat = Either.getOrElse(
+    Either.try(() => readFileSync(`/proc/${pid}/stat`, "latin1")),
+    () => ""
+  )
+  const [, name, rest] = /\((.*)\) [^ZX] ([^)]*)$/s.exec(stat) ?? []
+  if (name === undefined || rest === undefined) return undefined
+  const [parent = 0, group = 0, ...others] = rest.split(" ").map(Number)
+  const ignored = others[27] ?? 0
+  return { pid, name, parent, group, ignoresInterrupt: (ignored & (1 << (constants.signals.SIGINT - 1))) !== 0 }
+}
+
+/**
+ * The shell, and whatever will hear the signal: git dies at once, while its hook still has files to put back.
+ * Jobs started with `&` ignore the signal, so there is nothing to wait for in them.
+ */
+const worthWaitingFor = (group: number): ReadonlyArray<Process> => {
+  const members = readdirSync("/proc")
+    .flatMap((name) => (/^\d/.test(name) ? (livingProcess(Number(name)) ?? []) : []))
+    .filter((member) => member.group === group)
+  const init = members.find(({ name, parent }) => name === "bwrap" && parent === group)
+  const shell = members.find(({ pid, parent }) => (init ? parent === init.pid : pid === group))
+  return members.filter((member) => member.name !== "bwrap" && (member === shell || !member.ignoresInterrupt))
+}
+
+/** Gives a test of whether the group is still at work. Without `/proc`, it is until only its watcher is left. */
+const watchGroup = (group: number): Effect.Effect<boolean> => {
+  if (process.platform !== "linux") {
+    return capture("/usr/bin/pgrep", ["-g", String(group)]).pipe(
+      Effect.match({ onFailure: () => true, onSuccess: ({ stdout }) => stdout.trim().includes("\n") })
+    )
+  }
+  const awaited = worthWaitingFor(group)
+  return Effect.sync(() => awaited.some(({ pid }) => livingProcess(pid)))
+}
+
+/** Signals a process group, which may be gone already. */
+export const signalGroup = (group: number, signal: NodeJS.Signals): void =>
+  void Either.try(() => process.kill(-group, signal))
+
+/** Does to a process group what Ctrl-C would, and returns once it has cleaned up or its time is over. */
+export const interruptGroup: (group: number) => Effect.Effect<void> = Effect.fnUntraced(function* (group) {
+  const isAtWork = watchGroup(group)
+  const deadline = performance.now() + graceMillis
+  signalGroup(group, "SIGINT")
+  while (performance.now() < deadline && (yield* isAtWork)) yield* Effect.promise(() => delay(5))
+})
