@@ -38,6 +38,16 @@ export const responses: Contestant = {
   name: "subagent-responses",
   env: (baseURL) => ({ SUBAGENT_BASE_URL: "", SUBAGENT_MODEL: "openai/scripted", OPENAI_BASE_URL: baseURL })
 }
+export const messages: Contestant = {
+  ...library,
+  name: "subagent-messages",
+  env: (baseURL) => ({
+    SUBAGENT_BASE_URL: "",
+    SUBAGENT_MODEL: "anthropic/claude-sonnet-4-5",
+    ANTHROPIC_BASE_URL: baseURL,
+    ANTHROPIC_API_KEY: "none"
+  })
+}
 export const promise = ours("subagent-promise", "promise", "library")
 export const serve = ours("subagent-serve", "serve", "program")
 export const mcp = ours("subagent-mcp", "mcp", "program")
@@ -69,6 +79,20 @@ export const openaiAgents = peer("openai-agents", {
   delegate: delegateBy("input"),
   read: readCall
 })
+
+/** The same peer on another protocol. */
+const speaking = (protocol: "responses" | "messages", base: Contestant, packages = {}): Contestant => ({
+  ...base,
+  name: `${base.name}-${protocol}`,
+  packages: { ...base.packages, ...packages },
+  env: () => ({ BENCH_PROTOCOL: protocol })
+})
+
+/** Our row on each other protocol, and the in-memory peers that have a client for it. */
+export const byProtocol: ReadonlyArray<readonly [ours: Contestant, ...peers: Array<Contestant>]> = [
+  [responses, speaking("responses", vercel, { "@ai-sdk/openai": "4.0.145" }), speaking("responses", openaiAgents)],
+  [messages, speaking("messages", vercel, { "@ai-sdk/anthropic": "4.0.129" })]
+]
 
 export const deepagents = peer("deepagents", {
   kind: "library",

@@ -1,14 +1,14 @@
 // Measures the built package beside its peers. docs/performance.md has the method and the flags.
 import { spawnSync } from "node:child_process"
 import { networkInterfaces } from "node:os"
-import { library, noReflection, peers, serve } from "./contestants.ts"
+import { byProtocol, library, noReflection, peers, serve } from "./contestants.ts"
 import { install } from "./harness/install.ts"
 import { readOptions } from "./harness/options.ts"
 import { summaryTable } from "./harness/report.ts"
 import { runBench } from "./harness/run.ts"
 import { contests } from "./workloads/contests.ts"
 
-const options = readOptions(contests([library, noReflection, serve, ...peers]), 5)
+const options = readOptions(contests([library, noReflection, serve, ...peers], byProtocol.flat()), 5)
 
 // The binary that npm's `node` package would fetch in its install script.
 const nodePackage = `node-linux-${process.arch}`

@@ -1,4 +1,4 @@
-// `agent.asTool` over Chat Completions.
+// `agent.asTool`, over Chat Completions or Responses.
 import { readFileSync } from "node:fs"
 import { Agent, OpenAIProvider, Runner, setTracingDisabled, tool } from "@openai/agents"
 import { z } from "zod"
@@ -6,7 +6,8 @@ import { type Driver, manySteps } from "../host/Driver.ts"
 
 export const start: Driver = async ({ baseURL, need }) => {
   setTracingDisabled(true)
-  const model = await new OpenAIProvider({ baseURL, apiKey: "none", useResponses: false }).getModel("scripted")
+  const useResponses = process.env.BENCH_PROTOCOL === "responses"
+  const model = await new OpenAIProvider({ baseURL, apiKey: "none", useResponses }).getModel("scripted")
   const child = new Agent({ name: "child", instructions: "Do the task.", model })
   const delegate = child.asTool({
     toolName: "delegate",

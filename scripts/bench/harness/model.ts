@@ -4,6 +4,7 @@ import { createServer, type ServerResponse } from "node:http"
 import type { AddressInfo } from "node:net"
 import { setTimeout as sleep } from "node:timers/promises"
 import { totalTokens } from "../../../src/delegation/Usage.ts"
+import { anthropic } from "../../../src/testing/wire/anthropic.ts"
 import { chat } from "../../../src/testing/wire/chat.ts"
 import { openai } from "../../../src/testing/wire/openai.ts"
 import { type Content, textOf, type Wire } from "../../../src/testing/wire/Wire.ts"
@@ -50,6 +51,11 @@ const jobIn = (items: ReadonlyArray<Item>): Job | undefined => {
   return jobs.get(idIn(items.findLast(idIn) ?? {}) ?? "")
 }
 
+const blocksOf = ({ content }: Item): ReadonlyArray<Item> => (Array.isArray(content) ? content : [])
+
+const isResult = ({ role, type }: Item): boolean =>
+  role === "tool" || type === "function_call_output" || type === "tool_result"
+
 const toolBytes = ({ contestant }: Job, { tools = [] }: Body): number => {
   const names = contestant.delegate.map((callWith) => callWith("", "{}").name)
   return tools
@@ -58,11 +64,15 @@ const toolBytes = ({ contestant }: Job, { tools = [] }: Body): number => {
     .reduce((bytes, tool) => bytes + Buffer.byteLength(JSON.stringify(tool)), 0)
 }
 
-/** Codex needs three fields of the Responses API that our own client does not read. */
-const forCodex = (tail: string, id: string, call: Call | undefined): string =>
-  tail
-    .replaceAll('"call_id":', `"namespace":"${call?.namespace}","call_id":`)
-    .replace('"usage":{', `"id":"resp_${id}","usage":{"total_tokens":${totalTokens(tokens)},`)
+const itemsIn = (tail: string): Array<string> =>
+  Array.from(tail.matchAll(/^data: (?=.*"response\.output_item\.done").*?"item":(.*)\}$/gm), ([, item = ""]) => item)
+
+/** The peers need four fields of the Responses API that our own client does not read. */
+const forPeers = (tail: string, id: string, call: Call | undefined): string => {
+  const named = call?.namespace ? tail.replaceAll('"call_id":', `"namespace":"${call.namespace}","call_id":`) : tail
+  const more = `"id":"resp_${id}","output":[${itemsIn(named).join()}],"usage":{"total_tokens":${totalTokens(tokens)},`
+  return named.replace('"usage":{', () => more)
+}
 
 const encode = (wire: Wire, move: Move): Array<string> => {
   const id = `bench${++serial}`
@@ -73,7 +83,7 @@ const encode = (wire: Wire, move: Move): Array<string> => {
   const events = [wire.head(outline), ...pieces.map((piece) => wire.delta(outline, piece))]
   if (move === "hang") return events
   const tail = wire.tail(outline, pieces.join(""), tokens)
-  return [...events, wire === openai ? forCodex(tail, id, call) : tail]
+  return [...events, wire === openai ? forPeers(tail, id, call) : tail]
 }
 
 const answer = async (wire: Wire, raw: Buffer, at: number, response: ServerResponse): Promise<void> => {
@@ -82,7 +92,7 @@ const answer = async (wire: Wire, raw: Buffer, at: number, response: ServerRespo
   const job = jobIn(items)
   const request = { at, bytes: raw.length, repliedAt: NaN }
   if (job?.requests.push(request) === 1) job.toolBytes = toolBytes(job, body)
-  const result = items.findLast(({ role, type }) => role === "tool" || type === "function_call_output")
+  const result = wire === anthropic ? items.flatMap(blocksOf).findLast(isResult) : items.findLast(isResult)
   const move = job?.next(textOf(result?.content ?? result?.output)) ?? note
   if (job?.isAwaited !== undefined) await until(10_000, () => job.isAwaited === true).then(() => sleep(settleMs))
 
@@ -99,7 +109,7 @@ const answer = async (wire: Wire, raw: Buffer, at: number, response: ServerRespo
 export const serveModel = async (): Promise<Model> => {
   const traffic = { requests: 0, lastAt: 0 }
   const server = createServer({ noDelay: true, keepAliveTimeout: 600_000 }, (request, response) => {
-    const wire = [chat, openai].find(({ path }) => request.url === `/v1${path}`)
+    const wire = [chat, openai, anthropic].find(({ path }) => request.url === `/v1${path}`)
     if (wire === undefined) return void response.writeHead(404).end("{}")
     const chunks: Array<Buffer> = []
     request.on("data", (chunk: Buffer) => chunks.push(chunk))

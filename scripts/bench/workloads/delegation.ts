@@ -1,6 +1,7 @@
 // One plain delegation, looked at from every side.
 import { setTimeout as sleep } from "node:timers/promises"
 import {
+  byProtocol,
   type Contestant,
   codex,
   command,
@@ -15,11 +16,13 @@ import { delegate, hang, warmed } from "../harness/drive.ts"
 import { boot, type Host, newFolder, type Stage } from "../harness/Host.ts"
 import { rssKB } from "../harness/proc.ts"
 import { median, quantile, until } from "../harness/util.ts"
-import { atMost, beats, type Measure, rowsOf, type Workload } from "../harness/Workload.ts"
+import { atMost, beats, type Measure, rowsOf, type Target, type Workload } from "../harness/Workload.ts"
 
 export type Contest = (contestants: ReadonlyArray<Contestant>) => Workload
 
 export const inMemoryPeers: ReadonlyArray<Contestant> = [vercel, openaiAgents]
+const onEachProtocol = (column: string, better?: "higher"): ReadonlyArray<Target> =>
+  [[library, ...inMemoryPeers] as const, ...byProtocol].map(([ours, ...peers]) => beats(ours, peers, column, 2, better))
 const storingPeers = [opencode, codex]
 
 export const latency: Contest = (contestants) => ({
@@ -38,7 +41,7 @@ export const latency: Contest = (contestants) => ({
       }
     }
   }),
-  targets: [beats(library, inMemoryPeers, "spawn + return ms", 2), beats(serve, storingPeers, "spawn + return ms", 15)]
+  targets: [...onEachProtocol("spawn + return ms"), beats(serve, storingPeers, "spawn + return ms", 15)]
 })
 
 export const throughput: Contest = (contestants) => ({
@@ -56,10 +59,7 @@ export const throughput: Contest = (contestants) => ({
       }
     }
   }),
-  targets: [
-    beats(library, inMemoryPeers, "delegations/s", 2, "higher"),
-    beats(serve, storingPeers, "delegations/s", 15, "higher")
-  ]
+  targets: [...onEachProtocol("delegations/s", "higher"), beats(serve, storingPeers, "delegations/s", 15, "higher")]
 })
 
 /** Each round has a new process. Each child has a blocked parent of its own, so the figures are for the pair. */
@@ -95,7 +95,7 @@ export const memory: Contest = (contestants) => ({
   name: "memory",
   title: "Memory per live child",
   rows: rowsOf(contestants, liveChildren(500)),
-  targets: [beats(library, inMemoryPeers, "RSS KB each", 2)]
+  targets: onEachProtocol("RSS KB each")
 })
 
 export const bytes: Contest = (contestants) => ({
