@@ -7,19 +7,6 @@ rmSync("dist", { recursive: true, force: true })
 
 execFileSync("node_modules/.bin/tsc", ["--project", "scripts/tsconfig.build.json"], { stdio: "inherit" })
 
-/** Half a megabyte that the MCP server loads and never uses: zod's translations, and a validator that we bypass. */
-const unusedByMcp: Plugin = {
-  name: "unused-by-mcp",
-  setup: (bundler) => {
-    bundler.onLoad({ filter: /zod\/v4\/locales\/index\.js$/ }, () => ({
-      contents: 'export { default as en } from "./en.js"'
-    }))
-    bundler.onLoad({ filter: /@modelcontextprotocol\/server\/dist\/shimsNode\.mjs$/ }, () => ({
-      contents: 'export { default as process } from "node:process"; export class DefaultJsonSchemaValidator {}'
-    }))
-  }
-}
-
 /**
  * Leaves every package as an import, but for the part of `@effect/schema` that we use. The whole of it loads
  * fast-check and much of Effect, which takes longer than all the rest of the library.
@@ -55,7 +42,6 @@ const command = await build({
   entryPoints: { subagent: "src/cli/main.ts" },
   outdir: "dist/bin",
   minify: true,
-  plugins: [unusedByMcp],
   // It finds its binary relative to its own location.
   external: ["@vscode/ripgrep"],
   banner: {
