@@ -84,7 +84,7 @@ const rootAnnotations = (id: string): Annotations => ({ session: id, root: id })
 const make = Effect.fnUntraced(function* (options: AgentOptions) {
   const settings = yield* loadSettings(options)
   const home = yield* openHome(settings.home)
-  const { observe, observeFiber } = yield* makeTelemetry(settings)
+  const { observe } = yield* makeTelemetry(settings)
   const modelSettings = { ...settings, languageModels: options.languageModels }
   const services = yield* Layer.build(Layer.merge(Model.layer(modelSettings), Sandbox.layer))
   const turns = makeTurnTable()
@@ -140,10 +140,10 @@ const make = Effect.fnUntraced(function* (options: AgentOptions) {
     yield* modelCheck
     yield* promptArguments.decode(options)
     const id = options.sessionId ?? newRootId()
-    const observed = Effect.zipRight(observeFiber, annotateFiber(rootAnnotations(id)))
+    const observed = annotateFiber(rootAnnotations(id))
     const heldTurn = holding(id, options, (hold) => turns.occupy(id, turn(hold, options)))
     // The turn has a fiber of its own, so that `cancel` interrupts the turn and not its caller.
-    const exit = yield* exitInFiber(Effect.zipRight(observed, heldTurn))
+    const exit = yield* exitInFiber(observe(Effect.zipRight(observed, heldTurn)))
     return yield* Exit.isFailure(exit) && Cause.isInterruptedOnly(exit.cause)
       ? new TurnCancelled({ sessionId: id })
       : exit

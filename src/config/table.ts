@@ -5,6 +5,7 @@ import { maxSeconds } from "../delegation/Arguments.ts"
 import { slotCount } from "../delegation/Slots.ts"
 import { Tier } from "../delegation/Tier.ts"
 import { logFormats, logLevels } from "../telemetry/line.ts"
+import { otelVariables } from "../telemetry/variables.ts"
 
 /** How to read one kind of value from text, whichever source it came from. */
 export interface Kind<A> {
@@ -96,8 +97,5 @@ export const suppliedVariables: ReadonlyArray<string> = [
   "HTTP_PROXY",
   "HTTPS_PROXY",
   "NO_PROXY",
-  "OTEL_EXPORTER_OTLP_ENDPOINT",
-  "OTEL_EXPORTER_OTLP_HEADERS",
-  "OTEL_EXPORTER_OTLP_PROTOCOL",
-  "OTEL_SERVICE_NAME"
+  ...otelVariables
 ]

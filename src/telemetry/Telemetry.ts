@@ -2,13 +2,11 @@ import * as Context from "effect/Context"
 import * as DefaultServices from "effect/DefaultServices"
 import * as Effect from "effect/Effect"
 import * as FiberRef from "effect/FiberRef"
-import { identity } from "effect/Function"
 import * as HashSet from "effect/HashSet"
 import * as Logger from "effect/Logger"
 import * as Level from "effect/LogLevel"
 import type * as Scope from "effect/Scope"
 import * as Tracer from "effect/Tracer"
-import { isRecording } from "../delegation/traced.ts"
 import { formatLine, type LogFormat, type LogLevel } from "./line.ts"
 import { logDirectory, makeLogWriter } from "./logFiles.ts"
 
@@ -26,8 +24,6 @@ export interface Telemetry {
    * The caller's own loggers get what they would have got anyway, and a tracer of the caller's own keeps its spans.
    */
   readonly observe: <A, E, R>(effect: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>
-  /** The same for the rest of this fiber's life. Only for a fiber that we forked. */
-  readonly observeFiber: Effect.Effect<void>
 }
 
 const levels: Record<LogLevel, Level.LogLevel> = {
@@ -40,44 +36,33 @@ const levels: Record<LogLevel, Level.LogLevel> = {
 
 type AnyLogger = Logger.Logger<unknown, unknown>
 
-const currentLoggers: FiberRef.FiberRef<HashSet.HashSet<AnyLogger>> = FiberRef.currentLoggers
-
 /** The second is what `runMain` installs in place of the first. */
-const consoleLoggers = [Logger.defaultLogger, Logger.prettyLoggerDefault]
+const consoleLoggers: ReadonlyArray<AnyLogger> = [Logger.defaultLogger, Logger.prettyLoggerDefault]
 
-/** Effect also copies each entry into the current span, which only a tracer would read. */
-const unreadLoggers = [...consoleLoggers, Logger.tracerLogger]
+/** Effect's own tracer keeps no span and sends none anywhere. */
+const defaultTracer = Context.get(DefaultServices.liveServices, Tracer.Tracer)
 
-const loggingTo = (logger: AnyLogger, level: Level.LogLevel): Effect.Effect<void> =>
-  Effect.withFiberRuntime((fiber) => {
-    const dropped: ReadonlyArray<AnyLogger> = isRecording(fiber.currentTracer) ? consoleLoggers : unreadLoggers
-    const theirs = [...fiber.getFiberRef(currentLoggers)].filter((each) => !dropped.includes(each))
-    const theirLevel = fiber.getFiberRef(FiberRef.currentMinimumLogLevel)
-    if (level.ordinal >= theirLevel.ordinal) return FiberRef.set(currentLoggers, HashSet.make(...theirs, logger))
-    const filtered = theirs.map(Logger.filterLogLevel(Level.greaterThanEqual(theirLevel)))
-    return Effect.zipRight(
-      FiberRef.set(currentLoggers, HashSet.make<Array<AnyLogger>>(...filtered, logger)),
-      FiberRef.set(FiberRef.currentMinimumLogLevel, level)
+const observing =
+  (logger: AnyLogger, level: Level.LogLevel, exporter?: Tracer.Tracer): Telemetry["observe"] =>
+  (effect) =>
+    Effect.tracerWith((tracer) =>
+      FiberRef.getWith(FiberRef.currentMinimumLogLevel, (theirLevel) => {
+        const hasNoTracer = tracer === defaultTracer
+        // Effect also copies each entry into the current span, which only a tracer would read.
+        const unread = hasNoTracer && exporter === undefined ? Logger.tracerLogger : undefined
+        const isLower = level.ordinal < theirLevel.ordinal
+        const withOurs = (loggers: HashSet.HashSet<AnyLogger>): HashSet.HashSet<AnyLogger> => {
+          const theirs = [...loggers].filter(
+            (each) => each !== logger && each !== unread && !consoleLoggers.includes(each)
+          )
+          const kept = isLower ? theirs.map(Logger.filterLogLevel(Level.greaterThanEqual(theirLevel))) : theirs
+          return HashSet.make<Array<AnyLogger>>(...kept, logger)
+        }
+        const traced = hasNoTracer && exporter !== undefined ? Effect.withTracer(effect, exporter) : effect
+        const levelled = isLower ? Logger.withMinimumLogLevel(traced, level) : traced
+        return Effect.locallyWith(levelled, FiberRef.currentLoggers, withOurs)
+      })
     )
-  })
-
-const tracingTo = (tracer: Tracer.Tracer): Effect.Effect<void> =>
-  Effect.tracerWith((current) =>
-    isRecording(current)
-      ? Effect.void
-      : FiberRef.update(DefaultServices.currentServices, Context.add(Tracer.Tracer, tracer))
-  )
-
-const telemetryOf = (observeFiber: Effect.Effect<void>): Telemetry => ({
-  observeFiber,
-  // Puts back each reference that `observeFiber` can set.
-  observe: (effect) =>
-    Effect.zipRight(observeFiber, effect).pipe(
-      Effect.locallyWith(currentLoggers, identity),
-      Effect.locallyWith(FiberRef.currentMinimumLogLevel, identity),
-      Effect.locallyWith(DefaultServices.currentServices, identity)
-    )
-})
 
 /** Closing the scope flushes the log and the exporters. */
 export const makeTelemetry: (options: TelemetryOptions) => Effect.Effect<Telemetry, never, Scope.Scope> =
@@ -88,11 +73,11 @@ export const makeTelemetry: (options: TelemetryOptions) => Effect.Effect<Telemet
     const logger = Logger.make((entry) => {
       if (entry.logLevel.ordinal >= level.ordinal) writer.append(formatLine(logFormat, entry))
     })
-    const logged = loggingTo(logger, level)
-
-    const endpoint = env.OTEL_EXPORTER_OTLP_ENDPOINT?.trim()
-    if (!endpoint) return telemetryOf(logged)
+    const logged = observing(logger, level)
+    const hasEndpoint = ["", "TRACES_", "METRICS_"].some((signal) =>
+      env[`OTEL_EXPORTER_OTLP_${signal}ENDPOINT`]?.trim()
+    )
+    if (!hasEndpoint || env.OTEL_SDK_DISABLED?.trim().toLowerCase() === "true") return { observe: logged }
     const { exportTo } = yield* Effect.promise(() => import("./otlp.ts"))
-    const tracer = yield* telemetryOf(logged).observe(exportTo(endpoint, env))
-    return telemetryOf(Effect.zipRight(tracingTo(tracer), logged))
+    return { observe: observing(logger, level, yield* logged(exportTo(env))) }
   })

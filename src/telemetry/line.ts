@@ -41,7 +41,9 @@ const field = (format: LogFormat, key: string, value: unknown): string => {
   return `,"${key}":${isLiteral ? text : isBare ? `"${text}"` : quote(text)}`
 }
 
-const annotationFields = (format: LogFormat, annotations: Annotations): AnnotationFields => {
+/** One entry as one line, with its newline. No message or annotation can end the line or pose as another field. */
+export const formatLine = (format: LogFormat, entry: Logger.Logger.Options<unknown>): string => {
+  const { annotations, cause, date, logLevel, message } = entry
   let labelled = ""
   let rest = ""
   HashMap.forEach(annotations, (value, key) => {
@@ -49,26 +51,7 @@ const annotationFields = (format: LogFormat, annotations: Annotations): Annotati
     else if (value !== undefined)
       rest += field(format, plainKey.test(key) ? key : `_${key.replace(/[^\w.-]/g, "_")}`, value)
   })
-  return { format, labelled, rest }
-}
-
-type Annotations = HashMap.HashMap<string, unknown>
-interface AnnotationFields {
-  readonly format: LogFormat
-  readonly labelled: string
-  readonly rest: string
-}
-
-/** All the lines of one turn share their annotations. */
-const rendered = new WeakMap<Annotations, AnnotationFields>()
-
-/** One entry as one line, with its newline. No message or annotation can end the line or pose as another field. */
-export const formatLine = (format: LogFormat, entry: Logger.Logger.Options<unknown>): string => {
-  const { annotations, cause, date, logLevel, message } = entry
-  let known = rendered.get(annotations)
-  if (known?.format !== format) rendered.set(annotations, (known = annotationFields(format, annotations)))
-  const { labelled } = known
-  const rest = Cause.isEmpty(cause) ? known.rest : known.rest + field(format, "cause", Cause.pretty(cause))
+  if (!Cause.isEmpty(cause)) rest += field(format, "cause", Cause.pretty(cause))
   const text = Array.isArray(message) ? message.map(textOf).join(" ") : message
   const fields = field(format, "level", logLevel.label.toLowerCase()) + labelled + field(format, "msg", text) + rest
   return format === "logfmt" ? `time=${date.toISOString()}${fields}\n` : `{"time":"${date.toISOString()}"${fields}}\n`
