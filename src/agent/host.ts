@@ -72,15 +72,17 @@ export const bundledHost = ({
     const policy = policyOf(settings, home, meta, turn.session.tier)
     const system = systemPrompt(briefingOf(meta), policy, meta.depth === 0, turn.role)
     const onText = (text: string): void => emit({ type: "delta", text })
+    const toolbox = makeToolbox(turn, policy, sandbox, changes.trackFor(meta, turn))
     return toolLoop({
       turn,
-      toolbox: makeToolbox(turn, policy, sandbox, changes.trackFor(meta, turn)),
+      toolbox,
       generate: (messages, tools) =>
         model.generate({
           ...base,
           system,
           messages,
           tools,
+          withheld: toolbox.definitions,
           onText,
           onRetry: ({ attempt, reason, delayMs }) => emit({ type: "retry", attempt, reason, delay_ms: delayMs })
         }),

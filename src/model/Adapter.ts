@@ -9,10 +9,11 @@ export interface ModelRequest {
   /** `provider/name`, or a plain name when `baseUrl` is set. */
   readonly model: string
   readonly system: string
-  /** Keep each message's identity between rounds: its encoding is cached by it. */
   readonly messages: ReadonlyArray<Message>
-  /** Cached by identity too. It may be empty although the history holds tool calls. */
+  /** It may be empty although the history holds tool calls. */
   readonly tools: ReadonlyArray<ToolDefinition>
+  /** When `tools` is empty, those of the earlier rounds. To define them again keeps a provider's cached prefix valid. */
+  readonly withheld?: ReadonlyArray<ToolDefinition> | undefined
   /** Answer text as it streams, never reasoning. */
   readonly onText?: ((delta: string) => void) | undefined
   /** Attempt number `attempt` failed and another follows, so the text streamed so far is void. */
@@ -47,7 +48,7 @@ export interface Listener {
 export interface Call {
   /** Ends the call with `failure`, unless the model had already finished its reply. */
   cut(failure: Failure): void
-  /** Lets go of the request. One that did not succeed is closed, and the promise resolves when it is. */
+  /** Lets go of the request. One that did not succeed is closed: at once, or when the promise resolves. */
   release(succeeded: boolean): Promise<unknown> | undefined
 }
 

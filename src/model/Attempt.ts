@@ -5,7 +5,6 @@ import * as Either from "effect/Either"
 import * as Exit from "effect/Exit"
 import * as FiberId from "effect/FiberId"
 import type * as Scope from "effect/Scope"
-import { afterwards } from "../delegation/afterwards.ts"
 import { noTokens, type Tokens } from "../delegation/Usage.ts"
 import type { Adapter, Call, Listener, ModelReply, ModelRequest, Outcome } from "./Adapter.ts"
 import { Failure } from "./Failure.ts"
@@ -124,17 +123,12 @@ export const makeAttempts = Effect.fnUntraced(function* (
     live.delete(attempt)
     attempt.abandon()
     const closed = attempt.call.release(attempt.state === "succeeded")
-    const report = (): Effect.Effect<void> => request.onUsage(attempt.tokens)
-    return closed === undefined
-      ? report()
-      : Effect.flatMap(
-          Effect.promise(() => closed),
-          report
-        )
+    if (closed === undefined) return request.onUsage(attempt.tokens)
+    return Effect.promise(() => closed).pipe(Effect.flatMap(() => request.onUsage(attempt.tokens)))
   }
 
   return (adapter, request) =>
-    Effect.uninterruptibleMask((restore) => {
+    Effect.suspend(() => {
       let attempt: Attempt | undefined
       const reply = Effect.async<ModelReply, Failure>((resume) => {
         if (isClosed) return resume(Effect.interrupt)
@@ -142,6 +136,6 @@ export const makeAttempts = Effect.fnUntraced(function* (
         live.add(attempt)
         anyLive.unsafeOpen()
       })
-      return afterwards(restore(reply), () => attempt && release(attempt, request))
+      return Effect.onExit(reply, () => (attempt === undefined ? Effect.void : release(attempt, request)))
     })
 })

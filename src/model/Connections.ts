@@ -1,8 +1,10 @@
-import type { Client, Dispatcher } from "undici"
+import { setMaxListeners } from "node:events"
+import type { Agent, ClientRequest } from "node:http"
+import { urlToHttpOptions } from "node:url"
 import type { Fields } from "./json.ts"
-import type { ModelSettings, Remote } from "./providers.ts"
+import type { Remote } from "./providers.ts"
 
-/** Gets one response. The last call is to `end`, with an error if the body did not arrive whole. */
+/** Gets one response. The first call to `end` is the one that counts, with an error if the body did not arrive whole. */
 export interface Receiver {
   head(status: number, headers: Fields): void
   data(chunk: Uint8Array): void
@@ -10,87 +12,84 @@ export interface Receiver {
 }
 
 export interface Exchange {
-  /** Closes the connection, unless the response has ended. Resolves once it is closed. */
-  close(): Promise<void> | undefined
+  /** Closes the connection before it returns, unless the response has ended. */
+  close(): void
   /** Gives the response a moment to end by itself, so that its connection can be used again. */
   linger(): void
 }
 
-/** The keep-alive connections to one server. */
+/** The keep-alive connections to one server. Redirects are not followed. */
 export interface Connections {
-  post(path: string, headers: Record<string, string>, body: string | Buffer, receiver: Receiver): Exchange
-  close(): Promise<unknown>
+  post(path: string, headers: Record<string, string>, body: string, receiver: Receiver): Exchange
+  close(): void
 }
 
 const maxResponseBytes = 64 * 1024 * 1024
-const maxIdle = 256
 const lingerMillis = 1000
 
-/** Made once: without it undici would capture a stack for its own error, ahead of closing the socket. */
-const abandoned = new Error("The request was abandoned")
+/** The timeout bounds connecting, and keeps an idle connection for the length of a slow tool call. */
+const pooling = { keepAlive: true, timeout: 30_000 }
 
-/** The policy above has the time limits. An idle connection is kept for the length of a slow tool call. */
-const options = { headersTimeout: 0, bodyTimeout: 0, keepAliveTimeout: 30_000, maxResponseSize: maxResponseBytes }
-
-const opener = async ({ url, proxy }: Remote, env: ModelSettings["env"]): Promise<() => Dispatcher> => {
-  if (proxy !== undefined) {
-    const { EnvHttpProxyAgent } = await import("undici")
-    const route = { httpProxy: proxy, httpsProxy: proxy, noProxy: env.no_proxy || env.NO_PROXY || "" }
-    return () => new EnvHttpProxyAgent({ ...options, ...route, proxyTunnel: false, connections: 1 })
-  }
-  // The package's index also loads fetch, WebSocket, caches and mocks, and takes three times as long.
-  // @ts-expect-error undici declares types for its index only.
-  const direct = (await import("undici/lib/dispatcher/client.js")) as { readonly default: typeof Client }
-  return () => new direct.default(url.origin, options)
+const proxyAgent = async (proxy: string, isSecure: boolean, signal: AbortSignal): Promise<Agent> => {
+  setMaxListeners(0, signal)
+  return isSecure
+    ? new (await import("https-proxy-agent")).HttpsProxyAgent(proxy, { ...pooling, signal })
+    : new (await import("http-proxy-agent")).HttpProxyAgent(proxy, { ...pooling, signal })
 }
 
-/**
- * A stack of single connections, where undici's `Pool` would scan all of them on each request,
- * would not reuse one in the tick that freed it, and could not say when an aborted one has closed.
- */
-export const connect = async (route: Remote, env: ModelSettings["env"]): Promise<Connections> => {
-  const open = await opener(route, env)
-  const { origin } = route.url
-  const idle: Array<Dispatcher> = []
-  const busy = new Set<Dispatcher>()
+export const connect = async ({ url, proxy }: Remote): Promise<Connections> => {
+  const isSecure = url.protocol === "https:"
+  // On Node 22 and later, an import of node:http also loads fetch and WebSocket.
+  const http = process.getBuiltinModule(isSecure ? "node:https" : "node:http") as typeof import("node:http")
+  // An agent does not know of a connection that its proxy has yet to answer.
+  const closing = new AbortController()
+  const agent = proxy === undefined ? new http.Agent(pooling) : await proxyAgent(proxy, isSecure, closing.signal)
+  const { hostname, port } = urlToHttpOptions(url)
+
+  const post: Connections["post"] = (path, headers, body, receiver) => {
+    let request: ClientRequest
+    let isAbandoned = false
+    let bytes = 0
+    const close = (): void => {
+      isAbandoned = true
+      request.destroy()
+    }
+    const fail = (error: Error): void => {
+      receiver.end(error)
+      close()
+    }
+    const send = (isFirst: boolean): void => {
+      request = http.request({ agent, hostname, port, path, headers, method: "POST" }, (response) => {
+        body = ""
+        receiver.head(response.statusCode ?? 0, response.statusCode === 200 ? {} : response.headers)
+        response.on("error", fail).on("end", () => receiver.end())
+        response.on("data", (chunk: Buffer) => {
+          bytes += chunk.length
+          if (bytes <= maxResponseBytes) receiver.data(chunk)
+          else fail(Object.assign(new Error("The response passed 64 MiB"), { code: "EMSGSIZE" }))
+        })
+      })
+      request.on("timeout", () => request.socket?.connecting && fail(new Error("Connecting timed out")))
+      request.on("proxyConnect", ({ statusCode = 200 }: { statusCode?: number }) => {
+        if (statusCode !== 200) fail(new Error(`The proxy refused a tunnel with HTTP ${statusCode}`))
+      })
+      request.on("error", (error) => {
+        if (isAbandoned || !isFirst || !request.reusedSocket || body === "") return fail(error)
+        // The server had closed this connection, as llama.cpp does after each stream, and so probably the others.
+        for (const socket of Object.values(agent.freeSockets).flat()) socket?.destroy()
+        send(false)
+      })
+      request.end(body)
+    }
+    send(true)
+    return { close, linger: () => void (request.destroyed || setTimeout(close, lingerMillis).unref()) }
+  }
 
   return {
-    post(path, headers, body, receiver) {
-      const connection = idle.pop() ?? open()
-      let ended = false
-      let closed: Promise<void> | undefined
-      const close = (): Promise<void> | undefined => {
-        if (!ended && busy.delete(connection)) closed = connection.destroy(abandoned)
-        return closed
-      }
-      busy.add(connection)
-      connection.dispatch(
-        { origin, path, method: "POST", headers, body },
-        {
-          // Its presence selects this handler interface.
-          onRequestStart() {},
-          onResponseStart: (_, status, headers) => receiver.head(status, headers),
-          onResponseData: (_, chunk) => receiver.data(chunk),
-          onResponseEnd() {
-            if (idle.length >= maxIdle) queueMicrotask(() => void connection.destroy())
-            else if (busy.has(connection)) idle.push(connection)
-            busy.delete(connection)
-            ended = true
-            receiver.end()
-          },
-          onResponseError(_, error) {
-            queueMicrotask(() => void close())
-            receiver.end(error)
-          }
-        }
-      )
-      return {
-        close,
-        linger() {
-          if (!ended) setTimeout(() => void close(), lingerMillis).unref()
-        }
-      }
-    },
-    close: () => Promise.all([...idle.splice(0), ...busy].map((connection) => connection.destroy()))
+    post,
+    close() {
+      closing.abort()
+      agent.destroy()
+    }
   }
 }

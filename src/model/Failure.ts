@@ -31,6 +31,7 @@ interface Facts {
 /** Why one attempt failed. Its `message` is safe for logs and spans; the provider's words stay redacted. */
 export class Failure {
   readonly kind: keyof typeof kinds
+  readonly status: number | undefined
   readonly message: string
   readonly passing: boolean
   readonly advice: string
@@ -39,6 +40,7 @@ export class Failure {
 
   constructor(kind: keyof typeof kinds, { detail = "", status, headers = {} }: Facts = {}) {
     this.kind = kind
+    this.status = status
     this.message = kinds[kind].says + (status === undefined ? "" : ` (HTTP ${status})`)
     this.passing = kinds[kind].passing
     this.advice = kinds[kind].advice
@@ -113,7 +115,6 @@ export const providerFailure = (body: string, status?: number, headers?: Fields)
 
 export const connectionFailure = (error: Error): Failure => {
   const code = "code" in error ? stringOf(error.code) : ""
-  const kind =
-    code === "UND_ERR_RES_EXCEEDED_MAX_SIZE" ? "oversized" : /CERT|_VERIFY_/.test(code) ? "untrusted" : "connection"
+  const kind = code === "EMSGSIZE" ? "oversized" : /CERT|_VERIFY_/.test(code) ? "untrusted" : "connection"
   return new Failure(kind, { detail: error.message || code })
 }

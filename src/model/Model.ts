@@ -3,7 +3,6 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Redacted from "effect/Redacted"
 import { clip } from "../delegation/text.ts"
-import { isRecording } from "../delegation/traced.ts"
 import type { Adapter, ModelReply, ModelRequest } from "./Adapter.ts"
 import { makeAttempts } from "./Attempt.ts"
 import { type Connections, connect } from "./Connections.ts"
@@ -37,15 +36,10 @@ const presentable = (detail: Redacted.Redacted, route: Route): string => {
 }
 
 const errorOf = (model: string, route: Route, { failure, attempts, advice }: GaveUp): ModelError => {
-  const detail = presentable(failure.detail, route)
-  if (failure.kind === "overflow") return new ContextOverflow({ model, detail })
-  return new ModelFailed({
-    model,
-    reason: failure.message,
-    detail,
-    advice: `${advice} (${endpointOf(route)})`,
-    attempts
-  })
+  const { kind, status, message } = failure
+  const facts = { model, kind, ...(status !== undefined && { status }), detail: presentable(failure.detail, route) }
+  if (kind === "overflow") return new ContextOverflow(facts)
+  return new ModelFailed({ ...facts, reason: message, advice: `${advice} (${endpointOf(route)})`, attempts })
 }
 
 const inSpan = (reply: Effect.Effect<ModelReply, GaveUp>, route: Route): Effect.Effect<ModelReply, GaveUp> => {
@@ -84,7 +78,7 @@ const make = Effect.fnUntraced(function* (settings: ModelSettings) {
 
   const load = async (route: Route): Promise<Adapter> => {
     if (route.protocol === "own") return (await import("./sdk/adapter.ts")).sdkAdapter(route.model, settings)
-    const connections = await remember(servers, route.url.origin, () => connect(route, settings.env))
+    const connections = await remember(servers, route.url.origin, () => connect(route))
     if (route.protocol === "chat") return (await import("./chat/adapter.ts")).chatAdapter(route, connections, settings)
     return (await import("./sdk/hosted.ts")).hostedAdapter(route, connections, settings)
   }
@@ -94,12 +88,7 @@ const make = Effect.fnUntraced(function* (settings: ModelSettings) {
     return (request) => {
       const reply = withRetries(attempt(adapter, request), request, cooldown, settings.maxAttempts)
       // The span ends before the error is given the provider's words, which can quote the prompt.
-      return Effect.mapError(
-        Effect.withFiberRuntime<ModelReply, GaveUp>((fiber) =>
-          isRecording(fiber.currentTracer) ? inSpan(reply, route) : reply
-        ),
-        (gaveUp) => errorOf(request.model, route, gaveUp)
-      )
+      return Effect.mapError(inSpan(reply, route), (gaveUp) => errorOf(request.model, route, gaveUp))
     }
   }
 

@@ -1,21 +1,26 @@
 import * as Schema from "@effect/schema/Schema"
 
-/** The provider refused the request as too long. It is never retried: shorten the history and ask again. */
-export class ContextOverflow extends Schema.TaggedError<ContextOverflow>()("ContextOverflow", {
+const fields = {
   model: Schema.String,
+  /** The kind of failure in one word, such as `denied` or `stalled`. Safe to log, as is `status`. */
+  kind: Schema.String,
+  /** The HTTP status, if the response had one that refused the request. */
+  status: Schema.optional(Schema.Number),
+  /** The provider's own words, without the key. They can quote the prompt, so keep them and `message` out of logs. */
   detail: Schema.String
-}) {
+}
+
+/** The provider refused the request as too long. It is never retried: shorten the history and ask again. */
+export class ContextOverflow extends Schema.TaggedError<ContextOverflow>()("ContextOverflow", fields) {
   override get message(): string {
     return `The request is too long for ${this.model}: ${this.detail} Shorten it, or use a model with a larger context.`
   }
 }
 
 export class ModelFailed extends Schema.TaggedError<ModelFailed>()("ModelFailed", {
-  model: Schema.String,
-  /** The kind of failure and its HTTP status. Safe to log. */
+  ...fields,
+  /** `kind` and `status` in words. Safe to log. */
   reason: Schema.String,
-  /** The provider's own words, without the key. They can quote the prompt, so keep them and `message` out of logs. */
-  detail: Schema.String,
   advice: Schema.String,
   attempts: Schema.Number
 }) {

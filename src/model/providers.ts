@@ -103,10 +103,10 @@ const howToName =
   `Set SUBAGENT_MODEL (or pass --model) to provider/name, where provider is one of ${[...providers.keys()].join(", ")}. ` +
   "For any other Chat Completions server, set SUBAGENT_BASE_URL and give the model's plain name"
 
-const urlIn = (variable: string, value: string): Checked<URL> =>
+const urlIn = (variable: string, value: string, example = "http://127.0.0.1:8080/v1"): Checked<URL> =>
   /^https?:\/\//i.test(value) && URL.canParse(value)
     ? Either.right(new URL(value))
-    : refuse(`${variable} is not an http or https URL`, "Set it to one, such as http://127.0.0.1:8080/v1")
+    : refuse(`${variable} is not an http or https URL`, `Set it to one, such as ${example}`)
 
 const keyIn = (variable: string, value = ""): Checked<Redacted.Redacted | undefined> => {
   const key = value.trim()
@@ -117,13 +117,26 @@ const keyIn = (variable: string, value = ""): Checked<Redacted.Redacted | undefi
 const isLoopback = ({ hostname }: URL): boolean =>
   /^((.+\.)?localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1?\])$/.test(hostname)
 
+/** An entry of `NO_PROXY` is `*`, or a host with its subdomains, on one port or on all. */
+const isExempt = ({ hostname, port, protocol }: URL, list: string): boolean =>
+  list.split(/[\s,]+/).some((entry) => {
+    const host = entry.toLowerCase().replace(/^\*?\./, "")
+    const names = [
+      hostname,
+      hostname.replace(/[[\]]/g, ""),
+      `${hostname}:${port || (protocol === "https:" ? 443 : 80)}`
+    ]
+    return host === "*" || (host !== "" && names.some((name) => `.${name}`.endsWith(`.${host}`)))
+  })
+
 /** The proxy for `url` unless `NO_PROXY` exempts it. This machine is never reached through one. */
 const proxyFor = (url: URL, env: ModelSettings["env"]): Checked<string | undefined> => {
   const names = [...(url.protocol === "https:" ? ["https_proxy", "HTTPS_PROXY"] : []), "http_proxy", "HTTP_PROXY"]
   const name = names.find((name) => env[name]?.trim())
-  if (name === undefined || isLoopback(url)) return Either.right(undefined)
+  if (name === undefined || isLoopback(url) || isExempt(url, env.no_proxy || env.NO_PROXY || ""))
+    return Either.right(undefined)
   const proxy = env[name]?.trim().replace(/^(?!\w+:\/\/)/, "http://") ?? ""
-  return URL.canParse(proxy) ? Either.right(proxy) : refuse(`${name} is not a URL`, "Correct it or unset it")
+  return Either.map(urlIn(name, proxy, "http://proxy.example:3128"), () => proxy)
 }
 
 /** Where requests for `model` go. Does no I/O. */

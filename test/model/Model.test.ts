@@ -133,6 +133,19 @@ describe.each(protocols)("over %s", (protocol) => {
     })
   )
 
+  it.scoped.each([
+    [401, "secret", "ModelFailed", "denied"],
+    [400, "secret: prompt is too long", "ContextOverflow", "overflow"]
+  ] as const)("HTTP %j is one warning with its kind and status, and none of its words", ([status, words, _tag, kind]) =>
+    Effect.gen(function* () {
+      const { ask, seen } = yield* setup(() => Reply.error(status, words), protocol, { maxAttempts: 5 })
+      assert.deepInclude(yield* Effect.flip(ask()), { _tag, kind, status })
+      assert.lengthOf(seen.logs, 1)
+      for (const field of ["level=WARN", `kind=${kind}`, `status=${status}`]) assert.include(seen.logs[0], field)
+      assert.notInclude(seen.logs[0], "secret")
+    })
+  )
+
   it.scoped("a reply without end is stopped at the size limit", () =>
     Effect.gen(function* () {
       const pieces = [...Array.from({ length: 9 }, () => "x".repeat(1_000_000)), Effect.never]

@@ -5,11 +5,13 @@ import { assert, describe, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
 import * as Redacted from "effect/Redacted"
 import * as Scope from "effect/Scope"
 import { checkModel, type ModelSettings } from "../../src/model/Model.ts"
+import { routeOf } from "../../src/model/providers.ts"
 import { Reply, ScriptedModel } from "../../src/testing/ScriptedModel.ts"
-import { client, envFor, key, models, protocols, resultsOf, setup, user } from "./harness.ts"
+import { client, envFor, key, models, protocols, resultsOf, setup, tools, user } from "./harness.ts"
 
 describe("checkModel", () => {
   const check = (model: string | undefined, settings: Partial<ModelSettings>) =>
@@ -24,6 +26,7 @@ describe("checkModel", () => {
     ["constructor/x", {}, 'The provider "constructor" is unknown'],
     ["openai/gpt-5", { env: { OPENAI_API_KEY: " " }, apiKey: Redacted.make(key) }, "Set OPENAI_API_KEY"],
     ["openai/gpt-5", { env: { OPENAI_API_KEY: "a\nb" } }, "Copy the key again"],
+    ["m", { baseUrl: "http://a.test", env: { HTTP_PROXY: "socks5://b.test" } }, "HTTP_PROXY is not an http"],
     ["m", { baseUrl: "localhost:8080" }, "SUBAGENT_BASE_URL is not an http or https URL"]
   ])("says what to set for %s with %j", (model, settings, advice) => assert.include(check(model, settings), advice))
 
@@ -38,6 +41,19 @@ describe("checkModel", () => {
     ["ollama/x", { env: { OLLAMA_HOST: "box.test:9" } }, "ollama http://box.test:9/v1"],
     ["openai/x", { baseUrl: "http://me:secret@box.test/v1/?key=secret" }, "custom http://box.test/v1"]
   ])("finds %s with %j", (model, settings, found) => assert.strictEqual(check(model, settings), found))
+})
+
+it.each([
+  ["https://api.model.test", "other.test, .Model.test", true],
+  ["https://model.test", "*.model.test", true],
+  ["https://model.test", "model.test:443", true],
+  ["http://[fd00::1]:8080", "fd00::1", true],
+  ["https://model.test", "*", true],
+  ["https://model.test", "model.test:80", false],
+  ["https://mymodel.test", "model.test,", false]
+])("%s with NO_PROXY=%s is reached directly: %s", (baseUrl, NO_PROXY, isDirect) => {
+  const route = Either.getOrThrow(routeOf({ baseUrl, env: { HTTP_PROXY: "proxy.test:3128", NO_PROXY } }, "m"))
+  assert.propertyVal(route, "proxy", isDirect ? undefined : "http://proxy.test:3128")
 })
 
 it.scoped("a base URL gets its own key, and never a provider's", () =>
@@ -109,8 +125,55 @@ describe.each(protocols)("over %s", (protocol) => {
         env: { ...envFor("https://model.test/v1"), HTTPS_PROXY: proxy },
         maxAttempts: 1
       })
-      assert.include((yield* Effect.flip(ask())).message, "Proxy response (403)")
+      assert.include((yield* Effect.flip(ask())).message, "The proxy refused a tunnel with HTTP 403")
       assert.deepStrictEqual(tunnels, ["model.test:443"])
+    })
+  )
+
+  it.scoped("a proxy that never answers holds up neither an interrupt nor the close", () =>
+    Effect.gen(function* () {
+      const [asked, closed] = [yield* Effect.makeLatch(), yield* Effect.makeLatch()]
+      const proxy = yield* listen(
+        createRelay((socket) => socket.on("data", () => asked.unsafeOpen()).on("close", () => closed.unsafeOpen()))
+      )
+      const scope = yield* Scope.make()
+      const env = { ...envFor("https://model.test/v1"), HTTPS_PROXY: proxy }
+      const { ask } = yield* Scope.extend(client(models[protocol], { env }), scope)
+      const fiber = yield* Effect.fork(ask())
+      yield* asked.await
+      assert.isTrue(Exit.isInterrupted(yield* Fiber.interrupt(fiber)))
+      yield* Effect.zipRight(Scope.close(scope, Exit.void), closed.await)
+    })
+  )
+
+  it.scoped("a redirect is not followed", () =>
+    Effect.gen(function* () {
+      const { ask, server } = yield* setup(() => Reply.error(307, "Moved", { location: "/v1/elsewhere" }), protocol)
+      assert.deepInclude(yield* Effect.flip(ask()), { kind: "refused", status: 307 })
+      assert.lengthOf(server.requests, 1)
+    })
+  )
+
+  it.scoped("a request on a connection that the server has closed is sent again, once and unseen", () =>
+    Effect.gen(function* () {
+      const server = yield* ScriptedModel.serve(() => Reply.text("Hi"))
+      let [connections, isDown] = [0, false]
+      // As llama.cpp does, it serves one request on each connection and does not say so.
+      const relay = yield* listen(
+        createRelay({ noDelay: true }, (socket) => {
+          connections++
+          const upstream = connect(Number(new URL(server.url).port), "127.0.0.1")
+          socket.on("data", (bytes) => (isDown || upstream.bytesRead > 0 ? socket.destroy() : upstream.write(bytes)))
+          socket.on("close", () => upstream.destroy())
+          upstream.on("error", () => socket.destroy()).pipe(socket)
+        })
+      )
+      const { ask, seen } = yield* client(models[protocol], { env: envFor(`http://${relay}/v1`), maxAttempts: 1 })
+      yield* Effect.replicateEffect(ask(), 4)
+      assert.deepStrictEqual([seen.text.length, seen.usage.length, server.requests.length, seen.logs], [4, 4, 4, []])
+      isDown = true
+      assert.deepInclude(yield* Effect.flip(ask()), { kind: "connection", attempts: 1 })
+      assert.strictEqual(connections, 5)
     })
   )
 
@@ -139,7 +202,7 @@ it.scoped("Anthropic is asked to cache the system prompt and the history, and a 
     const { ask, server } = yield* setup(() => Reply.call("read"), "anthropic")
     const task = user("Go")
     const { message } = yield* ask({ messages: [task] })
-    yield* ask({ messages: [task, message, ...resultsOf(message)], tools: [] })
+    yield* ask({ messages: [task, message, ...resultsOf(message)], tools: [], withheld: tools })
     const [first, last] = server.requests.map(({ body }) => JSON.parse(body))
     const marked = [last.system[0], last.messages[0].content[0], last.messages[2].content[0]]
     for (const block of marked) assert.deepStrictEqual(block.cache_control, { type: "ephemeral" })

@@ -115,7 +115,7 @@ it("no stream makes assembly throw, or yields a message that cannot be stored an
       const stored = Schema.decodeUnknownSync(AssistantMessage)(JSON.parse(JSON.stringify(outcomes[0]!.right.message)))
       assert.strictEqual(new Set(stored.calls.map(({ id }) => id)).size, stored.calls.length)
       if (stored.calls.length > 0) withCalls++
-      chat.read(JSON.parse(new Encoder("m", "m", undefined).body({ ...request, messages: [stored] }).toString()), {})
+      chat.read(JSON.parse(new Encoder("m", "m", undefined).body({ ...request, messages: [stored] })), {})
     }),
     { seed, numRuns: 1000 }
   )

@@ -1,32 +1,7 @@
 import type { AssistantMessage, Message } from "../../delegation/Message.ts"
-import type { ToolDefinition } from "../../delegation/Tool.ts"
 import type { ModelRequest } from "../Adapter.ts"
 import { inputOf, orPlaceholder, providerData } from "../history.ts"
 import { type Fields, fieldsOf, listOf } from "../json.ts"
-
-const endings = new WeakMap<ReadonlyArray<ToolDefinition>, Buffer>()
-
-/** What follows the last message. An empty list of tools is refused, while past calls without the list are not. */
-const endingWith = (tools: ReadonlyArray<ToolDefinition>): Buffer => {
-  let ending = endings.get(tools)
-  if (ending === undefined) {
-    const functions = tools.map(({ name, description, parameters }) => ({
-      type: "function",
-      function: { name, description, parameters }
-    }))
-    ending = Buffer.from(tools.length === 0 ? "]}" : `],"tools":${JSON.stringify(functions)}}`)
-    endings.set(tools, ending)
-  }
-  return ending
-}
-
-/** A request's body up to the end of its last message. */
-interface Opening extends Pick<ModelRequest, "system" | "messages"> {
-  readonly bytes: Buffer
-}
-
-const isOpeningOf = ({ system, messages }: ModelRequest, opening: Opening): boolean =>
-  opening.system === system && opening.messages.every((message, index) => message === messages[index])
 
 const unknownField =
   /unsupported|not (supported|permitted|allowed)|unknown|unrecognized|unexpected|extra_forbidden|additional/i
@@ -40,9 +15,7 @@ export class Encoder {
   readonly #name: string
   readonly #origin: string
   readonly #maxTokens: number | undefined
-  readonly #head: string
-  /** Of each history's latest request, by its first message. */
-  readonly #openings = new WeakMap<Message, Opening>()
+  readonly #head: Fields
 
   constructor(name: string, origin: string, maxTokens: number | undefined, refused: ReadonlySet<string> = new Set()) {
     this.#refused = refused
@@ -51,26 +24,18 @@ export class Encoder {
     this.#maxTokens = maxTokens
     const limit = refused.has("max_tokens") ? { max_completion_tokens: maxTokens } : { max_tokens: maxTokens }
     const options = this.#accepted({ stream_options: { include_usage: true } })
-    this.#head = JSON.stringify({ model: name, stream: true, ...options, ...limit }).slice(0, -1)
+    this.#head = { model: name, stream: true, ...options, ...limit }
   }
 
-  /** A round costs what it adds to the history, and one copy of the rest. */
-  body(request: ModelRequest): Buffer {
-    const { system, messages, tools } = request
-    const [first] = messages
-    const latest = first && this.#openings.get(first)
-    const known = latest && isOpeningOf(request, latest) ? latest : undefined
-    const added = messages.slice(known?.messages.length).map((message) => this.#message(message))
-    if (known === undefined && system !== "") added.unshift({ role: "system", content: system.toWellFormed() })
-    const list = JSON.stringify(added).slice(1, -1)
-    const ending = endingWith(tools)
-    const body = Buffer.concat(
-      known === undefined
-        ? [Buffer.from(`${this.#head},"messages":[${list}`), ending]
-        : [known.bytes, Buffer.from(added.length === 0 ? "" : `,${list}`), ending]
-    )
-    if (first) this.#openings.set(first, { system, messages: [...messages], bytes: body.subarray(0, -ending.length) })
-    return body
+  body({ system, messages, tools }: ModelRequest): string {
+    const history = messages.map((message) => this.#message(message))
+    if (system !== "") history.unshift({ role: "system", content: system.toWellFormed() })
+    const functions = tools.map(({ name, description, parameters }) => ({
+      type: "function",
+      function: { name, description, parameters }
+    }))
+    // An empty list of tools is refused, while past calls without the list are not.
+    return JSON.stringify({ ...this.#head, messages: history, tools: tools.length > 0 ? functions : undefined })
   }
 
   /** The optional fields of `request` that a refusal complains of. */

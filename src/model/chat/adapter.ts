@@ -31,8 +31,8 @@ export const chatAdapter = (route: Remote, connections: Connections, settings: M
     return {
       cut: (failure) => reader.cut(failure),
       release(succeeded) {
-        if (!succeeded) return exchange.close()
-        exchange.linger()
+        if (succeeded) exchange.linger()
+        else exchange.close()
         return undefined
       }
     }

@@ -1,3 +1,4 @@
+import { hash } from "node:crypto"
 import { setTimeout } from "node:timers/promises"
 import type {
   LanguageModelV3,
@@ -124,17 +125,20 @@ export const sdkAdapter = (
   providerOptions: SharedV3ProviderOptions = {}
 ): Adapter => {
   const origin = `${model.provider}/${model.modelId}`
-  /** Messages whose signed reasoning the provider has stopped accepting, as it may when the key or history changes. */
-  const stale = new WeakSet<AssistantMessage>()
+  /** Digests of replies whose signed reasoning the provider no longer accepts, as when the key or history changes. */
+  const stale = new Set<string>()
+  const digestOf = (message: AssistantMessage): string => hash("sha1", JSON.stringify(message.provider ?? null))
   const partsOf = (message: AssistantMessage): ReadonlyArray<Part> =>
-    stale.has(message) ? [] : (listOf(providerData(message, origin).parts) as ReadonlyArray<Part>)
+    stale.size > 0 && stale.has(digestOf(message))
+      ? []
+      : (listOf(providerData(message, origin).parts) as ReadonlyArray<Part>)
 
   const adapt = (request: ModelRequest, failure: Failure): Failure => {
     if (failure.kind !== "refused" || !/signature|encrypted.content/i.test(Redacted.value(failure.detail)))
       return failure
     const replies = request.messages.filter((message) => message.role === "assistant")
     if (!replies.some((message) => partsOf(message).some(({ type }) => type === "reasoning"))) return failure
-    for (const message of replies) stale.add(message)
+    for (const message of replies) stale.add(digestOf(message))
     return new Failure("adapted")
   }
 

@@ -26,16 +26,22 @@ const fetchOver =
       const exchange = connections.post(path, Object.fromEntries(new Headers(init.headers)), stringOf(init.body), {
         head(status, headers) {
           const pairs = Object.entries(headers).map(([name, value]) => [name, String(value)])
-          if (status >= 200) resolve(new Response(readable, { status, headers: pairs }))
+          resolve(new Response(readable, { status, headers: pairs }))
         },
         data: (chunk) => body?.enqueue(chunk),
         end(error) {
-          if (error === undefined) return body?.close()
-          reject(error)
-          body?.error(error)
+          if (error === undefined) body?.close()
+          else {
+            reject(error)
+            body?.error(error)
+          }
+          body = undefined
         }
       })
-      init.signal?.addEventListener("abort", () => void exchange.close())
+      init.signal?.addEventListener("abort", () => {
+        exchange.close()
+        reject(init.signal?.reason)
+      })
     })
 
 /** Anthropic Messages or OpenAI Responses, through the provider's AI SDK package. */

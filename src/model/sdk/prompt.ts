@@ -95,9 +95,6 @@ export const promptOf = (
     : [{ role: "system", content: system.toWellFormed(), providerOptions: cached }, ...history]
 }
 
-/** The tools last offered to a conversation, by its first message. */
-const offered = new WeakMap<Message, ReadonlyArray<ToolDefinition>>()
-
 const outlinesOf = (messages: ReadonlyArray<Message>): Array<ToolDefinition> => {
   const names = new Set(messages.flatMap((message) => (message.role === "tool" ? [message.name] : [])))
   return [...names]
@@ -114,15 +111,13 @@ const outlinesOf = (messages: ReadonlyArray<Message>): Array<ToolDefinition> => 
  * their use. The same definitions as before also keep the cached prefix valid.
  */
 export const toolsOf = (
-  { messages, tools }: ModelRequest,
+  { messages, tools, withheld }: ModelRequest,
   provider: string
 ): Pick<LanguageModelV3CallOptions, "tools" | "toolChoice"> => {
-  const [first] = messages
-  if (first === undefined) return {}
-  if (tools.length > 0) offered.set(first, tools)
-  else if (!messages.some(({ role }) => role === "tool")) return {}
+  if (tools.length === 0 && !messages.some(({ role }) => role === "tool")) return {}
+  const defined = tools.length > 0 ? tools : (withheld ?? outlinesOf(messages))
   return {
-    tools: (offered.get(first) ?? outlinesOf(messages)).map(({ name, description, parameters }) => ({
+    tools: defined.map(({ name, description, parameters }) => ({
       type: "function",
       name,
       description,
