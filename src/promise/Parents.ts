@@ -1,4 +1,3 @@
-import { createHash } from "node:crypto"
 import * as Schema from "@effect/schema/Schema"
 import * as Effect from "effect/Effect"
 import * as FiberRef from "effect/FiberRef"
@@ -9,8 +8,9 @@ import { type InvalidSettings, loadSettings, type Settings } from "../config/Set
 import { InvalidArguments } from "../delegation/Arguments.ts"
 import type { StorageFailed } from "../delegation/errors.ts"
 import { narrowest, Tier } from "../delegation/Tier.ts"
+import { onDisk } from "../sessions/disk.ts"
 import { durableDelegation } from "../sessions/durable.ts"
-import { isRootId, openHome } from "../sessions/Home.ts"
+import { openHome } from "../sessions/Home.ts"
 import type { ClaimError } from "../sessions/roots.ts"
 import { makeSessions } from "../sessions/Sessions.ts"
 import { formatLine } from "../telemetry/line.ts"
@@ -18,6 +18,7 @@ import { makeTelemetry, type Telemetry } from "../telemetry/Telemetry.ts"
 import type { Delegation, DelegationOptions } from "../workers/Delegation.ts"
 import type { Gate } from "./Gate.ts"
 import { type Callbacks, promiseHost } from "./host.ts"
+import { makeSessionIds, thisProgram } from "./sessionIds.ts"
 
 /** `home`, `parallel` and the limits override the environment and `config.toml`. */
 export interface SubagentOptions
@@ -25,6 +26,11 @@ export interface SubagentOptions
     Pick<DelegationOptions, "parallel" | "maxRounds" | "maxRequests" | "tokenBudget"> {
   /** Where sessions, workers and logs are kept. The default is the state home of the `subagent` command. */
   readonly home?: string | undefined
+  /**
+   * Keeps this program's parents apart from those of others in the same home. The default is the path of its script,
+   * unless `home` is given: programs that name one home share its ids.
+   */
+  readonly program?: string | undefined
   /** What a parent's children inherit as `session.tier`, for `runTurn` to enforce. The default is `workspace-write`. */
   readonly tier?: Tier | ((parentId: string) => Tier) | undefined
   /** Takes each log line, in place of the files in the home. */
@@ -47,17 +53,6 @@ export interface Parents {
 const defaultTier: Tier = "workspace-write"
 
 const isTier = Schema.is(Tier)
-
-/**
- * An id that is no safe path segment is stored under a readable part and a hash. So is one that looks like such a
- * name, so that two ids never share a session. A child's id stays as it is, to be refused: as a new root, it would
- * escape its depth and tier.
- */
-const sessionIdOf = (parentId: string): string => {
-  if (parentId.startsWith("sub-") || (isRootId(parentId) && !/--[\da-f]{24}$/.test(parentId))) return parentId
-  const hash = createHash("sha256").update(parentId, "utf16le").digest("hex").slice(0, 24)
-  return `id-${parentId.slice(0, 60).replace(/[^\w.-]/g, "_")}--${hash}`
-}
 
 const loggingTo = (log: (line: string) => void, { logFormat }: Settings): Pick<Telemetry, "observe"> => {
   const logger = Logger.make((entry) => {
@@ -94,6 +89,11 @@ export const makeParents: (
   const delegation = yield* durableDelegation(host, settings)
   yield* Effect.addFinalizer(() => observe(sessions.closeAll))
   const workspace = process.cwd()
+  const ids = makeSessionIds(home, options.program ?? (options.home?.trim() ? undefined : thisProgram()))
+  const idOf = (parentId: string): Effect.Effect<string, StorageFailed> => onDisk(home.path, () => ids.find(parentId))
+  /** A parent whose session cannot be read is not open, so it has nothing to wait for or to stop. */
+  const ifFound = (parentId: string, work: (id: string) => Effect.Effect<void>): Effect.Effect<void> =>
+    Effect.ignore(Effect.flatMap(idOf(parentId), work))
 
   const use: Parents["use"] = Effect.fnUntraced(function* (parentId, work) {
     if (typeof parentId !== "string" || parentId === "") {
@@ -103,7 +103,7 @@ export const makeParents: (
     if (tier !== undefined && !isTier(given)) {
       return yield* new InvalidArguments({ field: "tier", problem: `expected one of ${Tier.literals.join(", ")}` })
     }
-    const id = sessionIdOf(parentId)
+    const id = yield* onDisk(home.path, () => ids.claim(parentId))
     return yield* Effect.acquireUseRelease(
       sessions.hold(id, { workspace, tier: given ?? defaultTier }),
       (hold) =>
@@ -116,9 +116,9 @@ export const makeParents: (
     delegation,
     gates: host.gates,
     use,
-    drain: (parentId) => delegation.drain(parentId && sessionIdOf(parentId)),
-    close: (parentId) => observe(sessions.close(sessionIdOf(parentId))),
+    drain: (parentId) => (parentId === undefined ? delegation.drain() : ifFound(parentId, delegation.drain)),
+    close: (parentId) => observe(ifFound(parentId, sessions.close)),
     remove: (parentId) =>
-      observe(Effect.catchTag(sessions.remove(sessionIdOf(parentId)), "UnknownSession", () => Effect.void))
+      observe(Effect.catchTag(Effect.flatMap(idOf(parentId), sessions.remove), "UnknownSession", () => Effect.void))
   }
 })
