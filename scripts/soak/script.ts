@@ -1,4 +1,5 @@
 import * as Effect from "effect/Effect"
+import { withoutScratch } from "../../src/agent/scratch.ts"
 import { Reply, type Script, type ScriptedRequest } from "../../src/testing/index.ts"
 import { remarks } from "../../src/workers/remarks.ts"
 import type { Findings } from "./Findings.ts"
@@ -72,7 +73,7 @@ export const playJobs = (findings: Findings): Script => {
     findings.check(new Set(steers).size === steers.length, `a message arrived twice: ${steers.join(" ")}`)
 
     const start = messages.findLastIndex(({ role, text }) => role === "user" && text.startsWith("{"))
-    const job: Job = JSON.parse(messages[start]?.text ?? "")
+    const job: Job = JSON.parse(withoutScratch(messages[start]?.text ?? ""))
     const since = messages.slice(start)
     if (since.some(({ text }) => text === remarks.resumed.text)) return Reply.text(answerOf(job))
     const calls = job.rounds[since.filter(({ role }) => role === "assistant").length]

@@ -27,6 +27,7 @@ import { makeChanges } from "./changes.ts"
 import { enter, holdTarget, type Target, workspaceAt } from "./enter.ts"
 import { type SessionError, TurnCancelled, type TurnError } from "./errors.ts"
 import { bundledHost } from "./host.ts"
+import { claimNotes } from "./memory.ts"
 
 /** Each option overrides the environment and `config.toml`. */
 export type AgentOptions = Overrides & Pick<ModelSettings, "languageModels">
@@ -169,7 +170,7 @@ const make = Effect.fnUntraced(function* (options: AgentOptions) {
     cancel: turns.cancel,
     close: (id) => observe(sessions.close(id)),
     closeAll: observe(sessions.closeAll),
-    remove: (id) => observe(sessions.remove(id)),
+    remove: (id) => observe(Effect.zipRight(Effect.ignore(claimNotes(home, id)), sessions.remove(id))),
     drain: delegation.drain()
   })
 })

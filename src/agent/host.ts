@@ -1,21 +1,27 @@
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import { identity } from "effect/Function"
 import type { Settings } from "../config/Settings.ts"
 import { UnknownSession } from "../delegation/errors.ts"
 import type { Host, Reflection, Turn } from "../delegation/SessionHost.ts"
 import type { Tokens } from "../delegation/Usage.ts"
 import type { Model } from "../model/Model.ts"
 import type { Sandbox } from "../sandbox/Sandbox.ts"
-import type { Home } from "../sessions/Home.ts"
+import { onDisk, removeDirectory } from "../sessions/disk.ts"
+import { type Home, rootDir } from "../sessions/Home.ts"
 import type { Meta } from "../sessions/Meta.ts"
 import type { Sessions } from "../sessions/Sessions.ts"
 import type { TurnTable } from "../sessions/TurnTable.ts"
 import { type Events, type Happening, originOf } from "./AgentEvent.ts"
 import { type Briefing, systemPrompt } from "./Briefing.ts"
 import type { Changes } from "./changes.ts"
-import { hasLessons, keepNotes, notesIn, reflectionInstructions, reflectionPrompt } from "./memory.ts"
+import { keepNotes, nothingRecalled } from "./memory.ts"
+import { forgetNotes } from "./notes.ts"
 import { compileOutputSchema } from "./outputSchema.ts"
-import { policyOf } from "./policy.ts"
+import { policyOf, workerFolder } from "./policy.ts"
+import { hasLessons, notesIn, reflectionInstructions, reflectionPrompt } from "./reflection.ts"
+import { withScratch } from "./scratch.ts"
+import { knownSecrets } from "./secrets.ts"
 import { makeToolbox } from "./toolbox.ts"
 import { toolLoop } from "./toolLoop.ts"
 
@@ -32,7 +38,7 @@ export interface HostParts {
   readonly sandbox: Context.Tag.Service<Sandbox>
 }
 
-const noBriefing: Briefing = { guide: "", memory: "", roles: [] }
+const noBriefing: Briefing = { guide: "", memory: nothingRecalled, roles: [] }
 
 /** The `SessionHost` that ships with the package: sessions on disk, a model, the work tools and memory. */
 export const bundledHost = ({
@@ -71,6 +77,7 @@ export const bundledHost = ({
     const { base, emit, ask } = clientOf(meta, turn)
     const policy = policyOf(settings, home, meta, turn.session.tier)
     const system = systemPrompt(briefingOf(meta), policy, meta.depth === 0, turn.role)
+    const asSent = meta.depth === 0 ? identity : withScratch(policy.scratch)
     const onText = (text: string): void => emit({ type: "delta", text })
     const toolbox = makeToolbox(turn, policy, sandbox, changes.trackFor(meta, turn))
     return toolLoop({
@@ -80,7 +87,7 @@ export const bundledHost = ({
         model.generate({
           ...base,
           system,
-          messages,
+          messages: asSent(messages),
           tools,
           withheld: toolbox.definitions,
           onText,
@@ -102,7 +109,7 @@ export const bundledHost = ({
       .ask(reflectionInstructions, reflectionPrompt(reflection))
       // This failure is logged, and a provider's own words can quote the prompt.
       .pipe(Effect.mapError((error) => new Error(error._tag === "ModelFailed" ? error.reason : error._tag)))
-    const notes = notesIn(reply)
+    const notes = notesIn(reply, knownSecrets(settings))
     if (notes !== undefined) yield* keepNotes(home, meta, notes)
     return notes
   })
@@ -117,6 +124,11 @@ export const bundledHost = ({
         meta.line.length === 0 ? work(turn, meta) : turns.occupy(meta.id, work(turn, meta))
       ),
     reflect: (turn) => (settings.memory && hasLessons(turn) ? reflect(turn) : undefined),
+    forget: (rootId, line) =>
+      Effect.zipRight(
+        onDisk(rootDir(home, rootId), () => forgetNotes(rootDir(home, rootId), line)),
+        removeDirectory(workerFolder(home, rootId, line))
+      ),
     roles: (session) =>
       Effect.map(sessions.get(session.id), (meta) => (meta === undefined ? noBriefing : briefingOf(meta)).roles),
     compileSchema: compileOutputSchema

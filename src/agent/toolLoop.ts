@@ -11,6 +11,8 @@ import { totalTokens } from "../delegation/Usage.ts"
 import type { ModelError, ModelReply } from "../model/Model.ts"
 import type { Happening } from "./AgentEvent.ts"
 import { compact } from "./compaction.ts"
+import { type Attempt, Repeats } from "./Repeats.ts"
+import { answerOf, isWrittenCall } from "./replies.ts"
 import type { Toolbox } from "./toolbox.ts"
 
 /** One session's view of the bundled host, for one turn. */
@@ -36,34 +38,78 @@ const compactAtShare = 0.8
 const maxCompactions = 8
 const noTools: ReadonlyArray<ToolDefinition> = []
 
-/** Asks the model and runs its calls, round after round, until a reply has no calls. */
+const note = (text: string): Message => ({ role: "user", text: `[Runtime] ${text}`, note: true })
+
+const writtenCall = note(
+  "You wrote a tool call as text, so nothing ran. Make it as a real tool call. If you meant it as your answer, say so in words."
+)
+const repeating = note(
+  "You are repeating calls that fail in the same way. Try something else, or report what blocks you. If you are waiting for something, sleep between tries. Otherwise you will be stopped."
+)
+const stuck = note(
+  "You kept repeating a failing call, so this is your last round and you have no tools. Report what is done and what is not."
+)
+
+const expectsJson = ({ history: [task], session }: Turn): boolean =>
+  session.depth > 0 && task !== undefined && task.text.includes("that meets this JSON Schema:\n")
+
+/** Asks the model and runs its calls, round after round, until a reply has no calls or the model is stuck. */
 export const toolLoop: (loop: Loop) => Effect.Effect<Reply, LoopError> = Effect.fnUntraced(function* (loop) {
+  const { turn, toolbox } = loop
   const fullAt = (loop.contextTokens ?? Infinity) * compactAtShare
   // Until the provider has counted this turn's tokens, four characters stand for one.
-  let isNearlyFull = loop.turn.history.reduce((size, { text }) => size + text.length, 0) / 4 > fullAt
+  let isNearlyFull = turn.history.reduce((size, { text }) => size + text.length, 0) / 4 > fullAt
+  const repeats = new Repeats()
+  const narration: Array<string> = []
+  let isCorrected = false
+  let isStuck = false
   while (true) {
-    const round = yield* loop.turn.nextRound
-    const { message, finish, tokens }: ModelReply = yield* traced(runRound(loop, round, isNearlyFull), "round")
-    if (finish === "output_limit") return { answer: message.text, stop: finish }
-    if (message.calls.length === 0) return { answer: message.text }
-    // Text that comes with calls is narration, and no answer.
-    if (round.last) return { answer: "" }
+    const next = yield* turn.nextRound
+    const round: Round = isStuck ? { ...next, last: true } : next
+    const { message, finish, tokens, attempts }: Played = yield* traced(runRound(loop, round, isNearlyFull), "round")
+    const { text, calls } = message
     isNearlyFull = totalTokens(tokens) > fullAt
+    if (finish === "output_limit") return { answer: text, stop: finish }
+    if (round.last) {
+      // Text that comes with calls is narration, and no answer.
+      const answer = calls.length === 0 ? answerOf(text, narration) : ""
+      return isStuck
+        ? { answer: answer || "It kept repeating a failing call, and gave no report.", stop: "stuck" }
+        : { answer }
+    }
+    if (calls.length === 0) {
+      if (!isWrittenCall(text, toolbox.definitions, expectsJson(turn))) return { answer: answerOf(text, narration) }
+      if (isCorrected) return { answer: text, stop: "stuck" }
+      isCorrected = true
+      yield* turn.record(writtenCall)
+      continue
+    }
+    isCorrected = false
+    if (text.trim() !== "") narration.push(text)
+    const verdict = repeats.judge(attempts)
+    isStuck = verdict === "stuck"
+    if (verdict !== "fine") yield* turn.record(isStuck ? stuck : repeating)
   }
 })
+
+interface Played extends ModelReply {
+  readonly attempts: ReadonlyArray<Attempt>
+}
 
 const runRound = Effect.fnUntraced(function* (loop: Loop, round: Round, isNearlyFull: boolean) {
   loop.setActivity("model")
   yield* Effect.logInfo("asking the model")
   const reply = yield* generateToFit(loop, round, isNearlyFull)
   const { message } = reply
+  const attempts: Array<Attempt> = []
   if (round.last && message.calls.length > 0) {
     yield* loop.turn.record({ role: "assistant", text: message.text, calls: [] })
-    return reply
+    return { ...reply, attempts }
   }
   yield* loop.turn.record(message)
-  for (const batch of batches(message.calls)) yield* together(batch.map((call) => runCall(loop, call)))
-  return reply
+  const attempt = (call: ToolCall) => Effect.map(runCall(loop, call), (output) => attempts.push({ ...call, ...output }))
+  for (const batch of batches(message.calls)) yield* together(batch.map(attempt))
+  return { ...reply, attempts }
 })
 
 const shrink = ({ turn, ask }: Loop, messages: ReadonlyArray<Message>) =>
@@ -112,4 +158,5 @@ const runCall = Effect.fnUntraced(function* ({ turn, toolbox, emit, setActivity 
   const output = yield* traced(toolbox.call(call), `execute_tool ${tool}`, attributes)
   yield* turn.record({ role: "tool", callId: call.id, name: call.name, ...output })
   emit({ type: "tool_end", call_id: call.id, tool, failed: output.failed, output: clip(output.text, eventLimit) })
+  return output
 })

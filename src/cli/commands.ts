@@ -108,6 +108,12 @@ export const commands: ReadonlyArray<Subcommand> = [
     async () => (await import("./rm.ts")).rm
   ),
   subcommand(
+    "memory",
+    "Print the notes that sessions in this project are shown",
+    { clear: toggle("clear", "Then delete them all, yours too"), workspace: turn.workspace, json },
+    async () => (await import("./memory.ts")).memory
+  ),
+  subcommand(
     "doctor",
     "Check the config, model, sandbox, home and roles",
     { online: toggle("online", "Also send the model one small request"), json, ...turn },

@@ -9,7 +9,7 @@ import { print, remark, report } from "./output.ts"
 import { showProgress } from "./Progress.ts"
 import { readWords } from "./stdin.ts"
 import { block, jsonLine } from "./text.ts"
-import { summary, withAgent } from "./turns.ts"
+import { failIfStuck, summary, withAgent } from "./turns.ts"
 
 interface Input extends TurnFlags {
   readonly session: string | undefined
@@ -37,8 +37,9 @@ export const run = (input: Input): Effect.Effect<void, unknown> => {
     yield* remark(summary(result))
     yield* resumeHint
     yield* agent.drain
+    return result
   })
   return Effect.tapError(withAgent(work, input), (error) =>
     input.json ? print(jsonLine({ session_id: sessionId, ...errorResult(error) })) : Effect.void
-  )
+  ).pipe(Effect.flatMap(({ stop }) => failIfStuck(stop)))
 }

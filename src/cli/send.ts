@@ -11,7 +11,7 @@ import { Refused } from "./Refused.ts"
 import { readWords } from "./stdin.ts"
 import { sentLine, steer } from "./steer.ts"
 import { block } from "./text.ts"
-import { withAgent } from "./turns.ts"
+import { failIfStuck, withAgent } from "./turns.ts"
 
 interface Input extends HostFlags {
   readonly worker: string
@@ -35,6 +35,7 @@ const sendHere = Effect.fnUntraced(function* ({ sessionId, worker }: FoundWorker
   if (json || outcome.answer !== undefined) yield* report(json, { ...sent, outcome }, [block(outcome.answer ?? "")])
   if ("error" in outcome) return yield* new Refused({ message: outcome.message })
   if (outcome.stop !== "answered") yield* remark(`Stopped (${outcome.stop}), so the answer may be incomplete.`)
+  yield* failIfStuck(outcome.stop)
   yield* agent.drain
 })
 

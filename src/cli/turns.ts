@@ -5,6 +5,7 @@ import type { Stop } from "../delegation/Result.ts"
 import { totalTokens } from "../delegation/Usage.ts"
 import type { TurnResult } from "../workers/rootTurn.ts"
 import { agentOptions, type HostFlags } from "./flags.ts"
+import { Refused } from "./Refused.ts"
 import { counted, duration, tokenCount } from "./text.ts"
 
 /** Runs a command on the bundled host, as its flags configure it. */
@@ -20,6 +21,12 @@ const reasons: Readonly<Record<Exclude<Stop, "answered">, string>> = {
   budget: "The turn reached its budget (SUBAGENT_TOKEN_BUDGET or SUBAGENT_MAX_REQUESTS)",
   output_limit: "The turn reached the model's output limit (SUBAGENT_MAX_OUTPUT_TOKENS)"
 }
+
+/** A limit is the operator's choice, and ends a command in success. A model that is stuck does not. */
+export const failIfStuck = (stop: Stop): Effect.Effect<void, Refused> =>
+  stop === "stuck"
+    ? new Refused({ message: "The model was stuck. Say more about how to do the job, or try another model." })
+    : Effect.void
 
 /** What a turn cost, and a warning if it ended without a full answer. */
 export const summary = ({ stop, elapsed_s, usage }: TurnResult): string => {

@@ -48,7 +48,7 @@ export const readText = (path: string): string | undefined =>
   exists(path) ? unlessGone(() => utf8.decode(readFileSync(path))) : undefined
 
 /** A reader sees the old content or the new, never a part. */
-export const replaceFile = (path: string, text: string): void => {
+export const replaceFile = (path: string, text: string | Uint8Array): void => {
   const draft = `${path}.${process.pid}.new`
   try {
     writeFileSync(draft, text, privateFile)

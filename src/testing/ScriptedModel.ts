@@ -6,6 +6,7 @@ import * as Effect from "effect/Effect"
 import * as FiberId from "effect/FiberId"
 import * as FiberSet from "effect/FiberSet"
 import type * as Scope from "effect/Scope"
+import { withoutScratch } from "../agent/scratch.ts"
 import type { ToolMessage } from "../delegation/Message.ts"
 import { messageOf } from "../delegation/text.ts"
 import { addRequest, noTokens, noUsage, type Tokens, type Usage } from "../delegation/Usage.ts"
@@ -21,9 +22,9 @@ export interface ScriptedRequest extends Conversation {
   readonly protocol: Wire["protocol"]
   /** How many requests reached the script before this one. */
   readonly index: number
-  /** The first user message. */
+  /** The first user message, less the line in which the bundled agent names a worker's scratch. */
   readonly prompt: string
-  /** The latest user message. */
+  /** The latest user message, likewise. */
   readonly latest: string
   /** Every tool result so far. */
   readonly results: ReadonlyArray<ToolMessage>
@@ -60,8 +61,8 @@ const understand = (wire: Wire, body: string, headers: IncomingHttpHeaders) => {
     ...conversation,
     protocol: wire.protocol,
     messages,
-    prompt: messages.find(({ role }) => role === "user")?.text ?? "",
-    latest: messages.findLast(({ role }) => role === "user")?.text ?? "",
+    prompt: withoutScratch(messages.find(({ role }) => role === "user")?.text ?? ""),
+    latest: withoutScratch(messages.findLast(({ role }) => role === "user")?.text ?? ""),
     results: messages.filter((message) => message.role === "tool"),
     headers,
     body

@@ -1,0 +1,32 @@
+import * as Effect from "effect/Effect"
+import { workspaceAt } from "../agent/enter.ts"
+import { clearMemory, ownFile, ownNotes, separateNotes, sessionNotes } from "../agent/memory.ts"
+import { configuredHome } from "./locate.ts"
+import { remark, report } from "./output.ts"
+import { inline, quoted } from "./text.ts"
+
+interface Input {
+  readonly workspace: string | undefined
+  readonly clear: boolean
+  readonly json: boolean
+}
+
+/** What is cleared is printed first, so that the user's own notes are not lost by a slip. */
+export const memory: (input: Input) => Effect.Effect<void, unknown> = Effect.fnUntraced(function* (input) {
+  const home = yield* configuredHome
+  const workspace = yield* workspaceAt(input.workspace ?? ".")
+  yield* separateNotes(home, workspace)
+  const file = ownFile(home, workspace)
+  const own = yield* ownNotes(home, workspace)
+  const sessions = yield* sessionNotes(home, workspace)
+  const lines = [
+    ...(own === ""
+      ? [`You have no notes here. Write them in ${inline(file)}`]
+      : [`Your notes, in ${inline(file)}`, quoted(own)]),
+    ...sessions.flatMap(({ session_id, notes }) => ["", `From session ${session_id}`, quoted(notes)])
+  ]
+  yield* report(input.json, { workspace, file, own, sessions }, lines)
+  if (!input.clear) return
+  yield* clearMemory(home, workspace)
+  yield* remark(`Cleared the memory of ${inline(workspace)}.`)
+})
