@@ -29,6 +29,7 @@ export {
 export type { Tier } from "./delegation/Tier.ts"
 export type { BoundTool, ToolDefinition, ToolResult } from "./delegation/Tool.ts"
 export type { Tokens, Usage } from "./delegation/Usage.ts"
+export { ChangesClash, type Diff, SnapshotFailed, type TurnId, type Undone, Workspace } from "./delegation/Workspace.ts"
 export { Delegation, type DelegationOptions, subagent, subagentTool } from "./workers/Delegation.ts"
 export * from "./workers/errors.ts"
 export type { WorkerChange } from "./workers/Family.ts"

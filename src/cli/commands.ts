@@ -12,6 +12,7 @@ const turn = { workspace: flag(text, "workspace", "DIR", "The project, if not th
 const json = toggle("json", "Print JSON")
 const resume = flag(text, "session", "ID", "Continue this session, or create it under this id")
 const within = flag(text, "session", "ID", "The session that the worker is in")
+const earlier = flag(integer, "turn", "N", "That turn, counting from 1, instead of the latest")
 const eitherKind = "A session's id, or a worker's id or name"
 
 export const commands: ReadonlyArray<Subcommand> = [
@@ -65,6 +66,18 @@ export const commands: ReadonlyArray<Subcommand> = [
     "Print a session or a worker in full",
     { target: one("TARGET", eitherKind), session: within, json },
     async () => (await import("./show.ts")).show
+  ),
+  subcommand(
+    "diff",
+    "Print what the latest turn of a session or a worker changed, as a patch",
+    { target: one("TARGET", eitherKind), turn: earlier, session: within, json },
+    async () => (await import("./diff.ts")).diff
+  ),
+  subcommand(
+    "undo",
+    "Reverse that turn and keep later edits. A second undo brings it back",
+    { target: one("TARGET", eitherKind), turn: earlier, session: within, json },
+    async () => (await import("./undo.ts")).undo
   ),
   subcommand(
     "logs",

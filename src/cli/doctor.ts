@@ -13,6 +13,7 @@ import { systemFolders } from "../sandbox/programs.ts"
 import { listSessions } from "../sessions/browse.ts"
 import { exists, onDisk } from "../sessions/disk.ts"
 import { openHome } from "../sessions/Home.ts"
+import { findGit } from "../workspace/git.ts"
 import { agentOptions, type TurnFlags } from "./flags.ts"
 import { report } from "./output.ts"
 import { Refused } from "./Refused.ts"
@@ -59,6 +60,11 @@ const sandboxDetail = ({ sandbox, network }: Settings) =>
         return `${sandbox}, enforced by ${path}, ${network && sandbox !== "read-only" ? "with" : "no"} network`
       })
 
+const snapshotsDetail = ({ snapshots }: Settings) =>
+  snapshots
+    ? Effect.map(findGit, (git) => `on, with ${git}`)
+    : Effect.succeed("off: changes can be neither seen nor undone")
+
 const nearestExisting = (path: string): string => (exists(path) ? path : nearestExisting(dirname(path)))
 
 const homeDetail = Effect.fnUntraced(function* (settings: Settings) {
@@ -98,6 +104,7 @@ const examine = Effect.fnUntraced(function* (settings: Settings, { online, works
     check("model", modelDetail(settings, settings.model, online)),
     ...(childModel === undefined ? [] : [check("child model", modelDetail(settings, childModel, online))]),
     check("sandbox", sandboxDetail(settings)),
+    check("snapshots", snapshotsDetail(settings)),
     check("home", homeDetail(settings)),
     check("workspace", allowed)
   ])

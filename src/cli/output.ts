@@ -7,10 +7,10 @@ export const isTerminal = (stream: NodeJS.WriteStream): boolean => stream.isTTY 
 
 export const hasColour = (stream: NodeJS.WriteStream): boolean => isTerminal(stream) && !process.env.NO_COLOR
 
-/** Writes a line of safe text to stdout. False means that the reader has left, as `head` does. */
-export const print = (text: string): Effect.Effect<boolean, Refused> =>
+/** Writes to stdout. False means that the reader has left, as `head` does. */
+export const write = (data: string | Buffer): Effect.Effect<boolean, Refused> =>
   Effect.async((resume) => {
-    process.stdout.write(`${text}\n`, (error?: NodeJS.ErrnoException | null) =>
+    process.stdout.write(data, (error?: NodeJS.ErrnoException | null) =>
       resume(
         !error || error.code === "EPIPE"
           ? Effect.succeed(!error)
@@ -18,6 +18,9 @@ export const print = (text: string): Effect.Effect<boolean, Refused> =>
       )
     )
   })
+
+/** Writes a line of safe text to stdout. */
+export const print = (text: string): Effect.Effect<boolean, Refused> => write(`${text}\n`)
 
 /** Prints data as JSON, or else as lines of safe text. */
 export const report = (json: boolean, data: unknown, lines: ReadonlyArray<string>): Effect.Effect<void, Refused> =>

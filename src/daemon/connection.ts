@@ -11,7 +11,7 @@ import type { Tagged } from "../delegation/Result.ts"
 import { BadFrame, ShuttingDown, Unauthorized } from "./errors.ts"
 import { type Echo, failureOf, type Replies, type Request, readFrame } from "./frames.ts"
 import { makeOutbox } from "./Outbox.ts"
-import { cancel, type Hub, remove, send, status } from "./operations.ts"
+import { cancel, type Hub, remove, send, status, undo } from "./operations.ts"
 
 const authSeconds = 10
 const bytesBeforeAuth = 4096
@@ -91,6 +91,8 @@ export const serveConnection = (hub: Hub, socket: WebSocket, stream: Duplex): vo
         return answer(echo, inOrder(send(hub, request, client)))
       case "delete":
         return answer(echo, remove(hub, request, client))
+      case "undo":
+        return answer(echo, undo(hub, request, client))
       case "status":
         return answer(echo, status(hub, request, client))
     }

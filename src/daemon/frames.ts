@@ -10,6 +10,7 @@ import type { AgentEvent, Happening, Origin } from "../agent/AgentEvent.ts"
 import type { Tagged } from "../delegation/Result.ts"
 import { Tier } from "../delegation/Tier.ts"
 import { clip, messageOf } from "../delegation/text.ts"
+import type { Undone } from "../delegation/Workspace.ts"
 import type { Listing } from "../workers/inspect.ts"
 import type { Status } from "../workers/Registry.ts"
 import type { TurnResult } from "../workers/rootTurn.ts"
@@ -23,6 +24,7 @@ const Name = Schema.String.pipe(
   Schema.filter((name) => (name !== "" && name.length <= nameLimit) || `expected 1 to ${nameLimit} characters`)
 )
 const Cwd = Schema.String.pipe(Schema.filter((path) => isAbsolute(path) || "expected an absolute path"))
+const TurnNumber = Schema.Int.pipe(Schema.nonNegative())
 const Id = Schema.Union(Name, Schema.JsonNumber)
 
 const frame = <Type extends string, Fields extends Schema.Struct.Fields>(type: Type, fields: Fields) =>
@@ -35,6 +37,7 @@ const requests = {
   cancel: frame("cancel", { session_id: Name, worker: Schema.optional(Name) }),
   send: frame("send", { session_id: Name, to: Name, message: Schema.String, trigger: Schema.optional(Schema.Boolean) }),
   delete: frame("delete", { session_id: Name, worker: Schema.optional(Name) }),
+  undo: frame("undo", { session_id: Name, worker: Schema.optional(Name), turn: Schema.optional(TurnNumber) }),
   status: frame("status", { session_id: Schema.optional(Name) })
 }
 
@@ -80,6 +83,7 @@ export interface Replies {
   }
   readonly send: { readonly type: "sent"; readonly worker: string } & Omit<Sent, "id">
   readonly delete: { readonly type: "deleted"; readonly worker?: string; readonly undelivered?: number }
+  readonly undo: { readonly type: "undone"; readonly worker?: string | undefined; readonly turn: number } & Undone
   readonly status: {
     readonly type: "status"
     readonly turns: ReadonlyArray<Turn>

@@ -1,6 +1,7 @@
 import * as Effect from "effect/Effect"
 import type { Agent } from "../agent/Agent.ts"
 import type { Listener } from "../agent/AgentEvent.ts"
+import { undoTurn } from "../agent/review.ts"
 import type { Tagged } from "../delegation/Result.ts"
 import { isActive } from "../workers/Registry.ts"
 import type { Replies, Request, Turn } from "./frames.ts"
@@ -41,6 +42,9 @@ export const remove: Operation<"delete"> = ({ agent, tasks }, { session_id, work
     : agent
         .use({ sessionId: session_id }, (_, delegation) => delegation.delete(session_id, worker))
         .pipe(Effect.map(({ id, undelivered }) => ({ type: "deleted", worker: id, undelivered })))
+
+export const undo: Operation<"undo"> = ({ agent }, { session_id, worker, turn }) =>
+  Effect.map(undoTurn(agent, { sessionId: session_id, worker, turn }), (undone) => ({ type: "undone", ...undone }))
 
 export const send: Operation<"send"> = (hub, request, client) =>
   hub.agent.use({ sessionId: request.session_id }, (session, delegation) =>

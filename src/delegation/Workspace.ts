@@ -13,13 +13,14 @@ export interface TurnId {
 /** What a turn and the turns below it changed. */
 export interface Diff {
   readonly files: ReadonlyArray<string>
+  /** Those of `files` that changed while another turn's command was running too, and so may be that turn's work. */
+  readonly shared: ReadonlyArray<string>
   readonly patch: string
 }
 
-export interface Undone {
+export interface Undone extends Omit<Diff, "patch"> {
   /** `redone` when what it reversed was an undo, and `nothing` when the turn changed nothing. */
   readonly status: "undone" | "redone" | "nothing"
-  readonly files: ReadonlyArray<string>
 }
 
 export class SnapshotFailed extends Schema.TaggedError<SnapshotFailed>()("SnapshotFailed", {
@@ -31,11 +32,14 @@ export class SnapshotFailed extends Schema.TaggedError<SnapshotFailed>()("Snapsh
   }
 }
 
+const clashesNamed = 50
+
 export class ChangesClash extends Schema.TaggedError<ChangesClash>()("ChangesClash", {
   files: Schema.Array(Schema.String)
 }) {
   override get message(): string {
-    return `Nothing was changed, because later edits clash in: ${this.files.join(", ")}. Undo those edits first, or work from the diff.`
+    const more = this.files.length > clashesNamed ? ` and ${this.files.length - clashesNamed} more` : ""
+    return `Nothing was changed, because later edits clash in: ${this.files.slice(0, clashesNamed).join(", ")}${more}. Undo those edits first, or work from the diff.`
   }
 }
 
@@ -45,7 +49,14 @@ export class Workspace extends Context.Tag("effect-subagent/Workspace")<
   {
     /** `caller` is a session of the tree that the turn belongs to. */
     readonly diff: (caller: Session, turn: TurnId) => Effect.Effect<Diff, SnapshotFailed>
-    /** Reverses the turn, or its undo, and keeps later edits. It writes only where `caller` may. All or nothing. */
-    readonly undo: (caller: Session, turn: TurnId) => Effect.Effect<Undone, SnapshotFailed | ChangesClash>
+    /**
+     * Reverses the turn, or its undo, and keeps later edits. It writes only where `caller` may. All or nothing.
+     * What it writes counts for the turns `by`: the trail of the caller's turn, if it has one.
+     */
+    readonly undo: (
+      caller: Session,
+      turn: TurnId,
+      by: ReadonlyArray<TurnId>
+    ) => Effect.Effect<Undone, SnapshotFailed | ChangesClash>
   }
 >() {}

@@ -38,7 +38,7 @@ export const listTools = ({ agent: { settings }, cwd }: Seat): Effect.Effect<Arr
   workspaceAt(cwd).pipe(
     Effect.flatMap((workspace) => loadRoles({ ...settings, workspace })),
     Effect.match({ onSuccess: ({ roles }) => roles, onFailure: () => [] }),
-    Effect.map((roles) => toolDefinitions(roles, true).map(listed))
+    Effect.map((roles) => toolDefinitions(roles, true, settings.snapshots).map(listed))
   )
 
 const rendered = (result: ToolResult, mail: ReadonlyArray<UserMessage>): CallToolResult => ({

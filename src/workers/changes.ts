@@ -6,7 +6,7 @@ import type { ChildFailed } from "../delegation/errors.ts"
 import { pageEnd } from "../delegation/Result.ts"
 import type { ToolResult } from "../delegation/Tool.ts"
 import { boundary } from "../delegation/text.ts"
-import type { ChangesClash, SnapshotFailed, Workspace } from "../delegation/Workspace.ts"
+import type { ChangesClash, Diff, SnapshotFailed, Workspace } from "../delegation/Workspace.ts"
 import { NotPermitted } from "./errors.ts"
 import type { Family } from "./Family.ts"
 import type { ResultError } from "./inspect.ts"
@@ -23,9 +23,10 @@ export const changesArguments = argumentsOf(
 
 const maxFiles = 100
 
-const listed = (files: ReadonlyArray<string>): ToolResult => ({
+const listed = ({ files, shared }: Omit<Diff, "patch">): ToolResult => ({
   files: files.slice(0, maxFiles),
-  ...(files.length > maxFiles && { omitted: files.length - maxFiles })
+  ...(files.length > maxFiles && { omitted: files.length - maxFiles }),
+  ...(shared.length > 0 && { maybe_by_another_worker: shared.slice(0, maxFiles) })
 })
 
 /** Shows or undoes the latest turn of one of the session's own workers, under the session's tier. */
@@ -40,12 +41,12 @@ export const changes: (
     const caller = yield* lookUp(family.runtime.host, family.session.id)
     const turn = { line: [...family.line, worker.id], turn: worker.turn }
     if (action !== "undo") {
-      const { files, patch } = yield* workspace.diff(caller, turn)
+      const { patch, ...changed } = yield* workspace.diff(caller, turn)
       const start = boundary(patch, Math.floor(offset))
       const end = pageEnd(patch, start)
       return {
         id: worker.id,
-        ...listed(files),
+        ...listed(changed),
         patch: patch.slice(start, end),
         ...(end < patch.length && { next_offset: end })
       }
@@ -56,6 +57,8 @@ export const changes: (
       })
     if (isActive(worker))
       return yield* new NotPermitted({ reason: `${worker.id} is still running. Wait for it, and then undo.` })
-    const { status, files } = yield* workspace.undo(caller, turn)
-    return { id: worker.id, status, ...listed(files) }
+    const account = family.turn?.account
+    const undone = yield* workspace.undo(caller, turn, account?.trail ?? [])
+    if (account !== undefined) for (const path of undone.files) yield* account.witness({ kind: "edit", path })
+    return { id: worker.id, status: undone.status, ...listed(undone) }
   })

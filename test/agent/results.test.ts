@@ -26,7 +26,7 @@ describe("a child's outcome", () => {
           : Reply.text(`It says ${results[0]!.text.includes("alpha") && "alpha"}.`, { reasoning: "Aha." })
       )
       expect(outcome).toMatchObject({ answer: "It says alpha.", rounds: 2, stop: "answered" })
-      expect(requests[0]!.tools).toHaveLength(11)
+      expect(requests[0]!.tools).toHaveLength(12)
       expect(Buffer.byteLength(requests[0]!.body)).toBeLessThanOrEqual(6000)
       const definition = JSON.parse(requests[0]!.body).tools.find(
         (tool: { function: { name: string } }) => tool.function.name === "subagent"

@@ -39,12 +39,12 @@ const connect = Effect.fnUntraced(function* ({ env, workspace }: Stage, flags: A
 })
 
 describe("the official MCP client", () => {
-  it.scopedLive("lists five tools with fresh roles and no session, gets an answer, and reads our own errors", () =>
+  it.scopedLive("lists six tools with fresh roles and no session, gets an answer, and reads our own errors", () =>
     Effect.gen(function* () {
       const stage = yield* makeStage(obedient)
       const { call, tools } = yield* connect(stage)
       expect((yield* tools).map(({ name }) => name)).toEqual(
-        ["", "_send", "_list", "_result", "_delete"].map((suffix) => `subagent${suffix}`)
+        ["", "_send", "_list", "_result", "_delete", "_changes"].map((suffix) => `subagent${suffix}`)
       )
       expect(existsSync(`${stage.home}/sessions`)).toBe(false)
       expect(yield* call("subagent", { prompt: "hi", timeout_s: "30" })).toMatchObject({
@@ -126,7 +126,7 @@ describe("the official MCP client", () => {
       expect(yield* call("subagent", { prompt: "hi" })).toMatchObject({ error: "ModelNotConfigured", isError: true })
       expect(yield* call("subagent_list")).toMatchObject({ error: "WorkspaceRefused", isError: true })
       rmSync(stage.userHome, { recursive: true })
-      expect((yield* tools).length).toBe(5)
+      expect((yield* tools).length).toBe(6)
     })
   )
 

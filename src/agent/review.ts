@@ -1,0 +1,77 @@
+// A person's diff and undo. Unlike a parent's, they reach a session's own turns, earlier turns and workers at any depth.
+import * as Effect from "effect/Effect"
+import type { Settings } from "../config/Settings.ts"
+import { InvalidArguments } from "../delegation/Arguments.ts"
+import { historyOf, readSession, type SessionView, type WorkerView } from "../sessions/browse.ts"
+import type { Home } from "../sessions/Home.ts"
+import { NotPermitted } from "../workers/errors.ts"
+import { unknownWorker } from "../workers/lookup.ts"
+import { isActive } from "../workers/Registry.ts"
+import { isPrompt } from "../workers/Transcript.ts"
+import type { Agent } from "./Agent.ts"
+import { fencedSnapshots } from "./changes.ts"
+
+export interface Subject {
+  readonly sessionId: string
+  /** Its id or name. Without it, the session itself, or its latest worker if it has had no turn of its own. */
+  readonly worker?: string | undefined
+  /** Without it, the latest. */
+  readonly turn?: number | undefined
+}
+
+interface Placed {
+  readonly row: WorkerView["row"]
+  readonly line: ReadonlyArray<string>
+}
+
+/** Nearest the root first, and then newest first. */
+const placed = (workers: ReadonlyArray<WorkerView>, above: ReadonlyArray<string> = []): ReadonlyArray<Placed> => [
+  ...workers.toReversed().map(({ row }) => ({ row, line: [...above, row.id] })),
+  ...workers.toReversed().flatMap(({ row, workers }) => placed(workers, [...above, row.id]))
+]
+
+const resolve = Effect.fnUntraced(function* (session: SessionView, { worker: address, turn }: Subject) {
+  const own = address === undefined ? (yield* historyOf(session)).filter(isPrompt).length : 0
+  const key = address?.trim().toLowerCase()
+  const rows = session.workers.map(({ row }) => row)
+  const [latest] = rows.toReversed().sort((a, b) => b.started_at - a.started_at)
+  const wanted = key ?? (own === 0 && turn !== 0 ? latest?.id : undefined)
+  const worker = placed(session.workers).find(({ row }) => wanted && [row.id, row.name?.toLowerCase()].includes(wanted))
+  if (address !== undefined && worker === undefined) return yield* unknownWorker(address, rows)
+  const last = worker?.row.turn ?? own
+  if (turn !== undefined && (turn > last || turn < (worker ? 1 : 0)))
+    return yield* new InvalidArguments({ field: "turn", problem: `expected 1 to ${last}, the latest` })
+  return {
+    worker: worker?.row,
+    turn: { line: worker?.line ?? [], turn: turn ?? last },
+    isLatest: (turn ?? last) === last
+  }
+})
+
+/** Takes no ownership, so it works beside a running turn. */
+export const diffTurn = Effect.fnUntraced(function* (settings: Settings, home: Home, subject: Subject) {
+  const session = yield* readSession(home, subject.sessionId)
+  const { worker, turn } = yield* resolve(session, subject)
+  const diff = yield* fencedSnapshots(settings, home).diff(session.meta, turn)
+  return { worker: worker?.id, turn: turn.turn, ...diff }
+})
+
+const undoOwned = Effect.fnUntraced(function* ({ settings, home, running }: Agent["Type"], subject: Subject) {
+  const session = yield* readSession(home, subject.sessionId)
+  const { meta } = session
+  const { worker, turn, isLatest } = yield* resolve(session, subject)
+  if (isLatest && (worker ? isActive(worker) : running.has(meta.id))) {
+    const id = worker?.id ?? meta.id
+    return yield* new NotPermitted({ reason: `${id} is still running. Stop it first with: subagent cancel ${id}` })
+  }
+  // The person may write what the session could. It can have been made read-only since.
+  const tier = meta.tier === "read-only" ? "workspace-write" : meta.tier
+  const undone = yield* fencedSnapshots(settings, home).undo({ ...meta, tier }, turn, [])
+  return { worker: worker?.id, turn: turn.turn, ...undone }
+})
+
+export const undoTurn = (agent: Agent["Type"], subject: Subject) =>
+  // Listing the workers marks those that a kill left running as interrupted.
+  agent.use({ sessionId: subject.sessionId }, ({ id }, delegation) =>
+    Effect.zipRight(delegation.list(id), undoOwned(agent, subject))
+  )

@@ -1,0 +1,166 @@
+import { existsSync } from "node:fs"
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import type { ChangesClash, Diff, SnapshotFailed, TurnId, Undone } from "../delegation/Workspace.ts"
+import { releaseLock, takeLock } from "../sessions/lock.ts"
+import { watchForDeath } from "./deathwatch.ts"
+import { attempt } from "./disk.ts"
+import type { Site } from "./Entry.ts"
+import { findGit } from "./git.ts"
+import { prepareStore } from "./objects.ts"
+import { isOutside, pathIn } from "./paths.ts"
+import { Recorder } from "./Recorder.ts"
+import { diffOf, filesOf, type May, outcomeOf, undoOf } from "./review.ts"
+import { keyOf } from "./Steps.ts"
+
+/** A patch is bytes, since a file need not be UTF-8. */
+export type Patch = Omit<Diff, "patch"> & { readonly patch: Buffer }
+
+type Trail = ReadonlyArray<TurnId>
+
+/** Snapshots of workspaces, and the record of which turns changed what. */
+export interface Snapshots {
+  /** Runs work that may write anywhere. However it ends, `onChanged` hears of the files that it changed. */
+  readonly command: <A, E>(
+    site: Site,
+    trail: Trail,
+    work: Effect.Effect<A, E>,
+    onChanged: (files: ReadonlyArray<string>) => Effect.Effect<void>
+  ) => Effect.Effect<A, E | SnapshotFailed>
+  /** Runs brief work that writes one real path, and makes the folders above it. */
+  readonly write: <A, E>(
+    site: Site,
+    trail: Trail,
+    file: string,
+    work: Effect.Effect<A, E>
+  ) => Effect.Effect<A, E | SnapshotFailed>
+  /** It writes nothing to the workspace, so any process may ask. */
+  readonly diff: (site: Site, turn: TurnId, mayRead: May) => Effect.Effect<Patch, SnapshotFailed>
+  /** The undo counts for the turns `by`. */
+  readonly undo: (
+    site: Site,
+    turn: TurnId,
+    by: Trail,
+    mayWrite: May
+  ) => Effect.Effect<Undone, SnapshotFailed | ChangesClash>
+}
+
+export const storeOf = (rootDir: string): string => `${rootDir}/snapshots`
+
+/** How many idle sessions keep their manifests in memory. */
+const idleLimit = 4
+
+const pause = Effect.async<void>((resume) => void setTimeout(() => resume(Effect.void), 20))
+
+/** Only a `diff` from another process can be in the way, and not for long. */
+const lockStore = (site: Site): Effect.Effect<void, SnapshotFailed, Scope.Scope> => {
+  const lock = `${site.store}/lock`
+  const take = attempt(() => {
+    prepareStore(site)
+    return takeLock(lock)._tag === "Taken"
+  })
+  const release = (isTaken: boolean) => Effect.ignore(attempt(() => isTaken && releaseLock(lock)))
+  return Effect.flatMap(Effect.acquireRelease(take, release), (isTaken) =>
+    isTaken ? Effect.void : Effect.zipRight(pause, lockStore(site))
+  )
+}
+
+interface Root {
+  readonly recorder: Recorder
+  readonly turns: Effect.Semaphore
+  users: number
+}
+
+const nothing: Undone = { status: "nothing", files: [], shared: [] }
+
+export const makeSnapshots = (): Snapshots => {
+  /** By store, least recently used first. */
+  const roots = new Map<string, Root>()
+
+  const using = <A, E>({ store }: Site, work: (root: Root) => Effect.Effect<A, E>): Effect.Effect<A, E> =>
+    Effect.acquireUseRelease(
+      Effect.sync(() => {
+        const root = roots.get(store) ?? { recorder: new Recorder(), turns: Effect.unsafeMakeSemaphore(1), users: 0 }
+        roots.delete(store)
+        roots.set(store, root)
+        root.users += 1
+        return root
+      }),
+      work,
+      (root) =>
+        Effect.sync(() => {
+          root.users -= 1
+          const idle = [...roots].filter(([, { users, recorder }]) => users === 0 && recorder.isDone)
+          for (const [oldest] of idle.slice(0, -idleLimit)) roots.delete(oldest)
+        })
+    )
+
+  const alone = <A, E>(site: Site, { turns }: Root, work: Effect.Effect<A, E>): Effect.Effect<A, E | SnapshotFailed> =>
+    Effect.zipRight(findGit, turns.withPermits(1)(Effect.scoped(Effect.zipRight(lockStore(site), work))))
+
+  return {
+    command: (site, trail, work, onChanged) =>
+      using(site, (root) => {
+        const { recorder } = root
+        return Effect.uninterruptibleMask((restore) => {
+          const look = restore(Effect.zipRight(recorder.recover(site, true), recorder.prepare(site)))
+          const begin = alone(site, root, Effect.zipRight(look, recorder.begin(site, trail.map(keyOf))))
+          return Effect.flatMap(begin, (command) => {
+            const end = Effect.flatMap(recorder.end(site, command), (steps) => filesOf(site, steps))
+            const report = Effect.matchEffect(alone(site, root, end), {
+              onSuccess: onChanged,
+              onFailure: (error) => Effect.map(Effect.logWarning(error.message), () => recorder.abandon(command))
+            })
+            return Effect.scoped(
+              Effect.zipRight(watchForDeath(site, command.holder), Effect.ensuring(restore(work), report))
+            )
+          })
+        })
+      }),
+
+    write: (site, trail, file, work) =>
+      isOutside(pathIn(site, file))
+        ? work
+        : using(site, (root) => {
+            const { recorder } = root
+            const begin = recorder.beginWrite(site, trail.map(keyOf), pathIn(site, file))
+            const end = Effect.catchAll(recorder.endWrite(site), (error) => Effect.logWarning(error.message))
+            const recorded = Effect.acquireUseRelease(
+              begin,
+              () => work,
+              () => end
+            )
+            return alone(site, root, Effect.zipRight(recorder.recover(site, true), recorded))
+          }),
+
+    diff: (site, turn, mayRead) =>
+      using(site, (root) =>
+        existsSync(site.store)
+          ? alone(site, root, Effect.zipRight(root.recorder.recover(site, false), diffOf(site, keyOf(turn), mayRead)))
+          : Effect.succeed({ files: [], shared: [], patch: Buffer.alloc(0) })
+      ),
+
+    undo: (site, turn, by, mayWrite) =>
+      using(site, (root) =>
+        existsSync(site.store)
+          ? alone(site, root, undo(site, root.recorder, keyOf(turn), by.map(keyOf), mayWrite))
+          : Effect.succeed(nothing)
+      )
+  }
+}
+
+const undo = Effect.fnUntraced(function* (
+  site: Site,
+  recorder: Recorder,
+  turn: string,
+  by: ReadonlyArray<string>,
+  mayWrite: May
+) {
+  const finished = yield* recorder.recover(site, true)
+  // Whoever asks again after a kill wants that undo, and not its reverse.
+  if (finished?.undoes?.turn === turn) return yield* outcomeOf(site, turn, finished)
+  const step = yield* undoOf(site, turn, by, mayWrite)
+  if (step.changes.length === 0) return nothing
+  yield* recorder.carryOut(site, step)
+  return yield* outcomeOf(site, turn, step)
+})

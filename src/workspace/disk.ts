@@ -1,0 +1,99 @@
+// A command can put a link anywhere in the workspace at any moment, so nothing here reads or writes through one.
+import * as fs from "node:fs"
+import * as Effect from "effect/Effect"
+import { codeOf, messageOf } from "../delegation/text.ts"
+import { SnapshotFailed } from "../delegation/Workspace.ts"
+import { native, toText } from "./paths.ts"
+
+export const orTurnOff = "or have the operator set snapshots = false to work without undo"
+
+const failed = (error: unknown): SnapshotFailed => {
+  if (error instanceof SnapshotFailed) return error
+  return codeOf(error) === "ENOSPC" || codeOf(error) === "EDQUOT"
+    ? new SnapshotFailed({
+        problem: "The disk is too full for a snapshot",
+        fix: `Free some space, for example with \`subagent rm --older-than 30d\`, ${orTurnOff}`
+      })
+    : new SnapshotFailed({ problem: `The snapshots failed: ${messageOf(error)}`, fix: `Put that right, ${orTurnOff}` })
+}
+
+export const attempt = <A>(work: () => A): Effect.Effect<A, SnapshotFailed> => Effect.try({ try: work, catch: failed })
+
+const sliceMs = 20
+
+const breathe = Effect.async<void>((resume) => void setImmediate(() => resume(Effect.void)))
+
+/** Synchronous calls are several times quicker than the thread pool. Between slices, other sessions get their turn. */
+export const inSlices = <A>(items: Iterable<A>, work: (item: A) => void): Effect.Effect<void, SnapshotFailed> =>
+  Effect.suspend(() => {
+    const rest = items[Symbol.iterator]()
+    const slice = attempt(() => {
+      for (const end = Date.now() + sliceMs; Date.now() < end; ) {
+        const next = rest.next()
+        if (next.done) return true
+        work(next.value)
+      }
+      return false
+    })
+    const all: Effect.Effect<void, SnapshotFailed> = Effect.flatMap(slice, (isDone) =>
+      isDone ? Effect.void : Effect.zipRight(breathe, all)
+    )
+    return all
+  })
+
+/** Gives undefined when `work` throws one of `codes`. */
+export const unless = <A>(codes: ReadonlyArray<string>, work: () => A): A | undefined => {
+  try {
+    return work()
+  } catch (error) {
+    if (codes.includes(codeOf(error) ?? "")) return undefined
+    throw error
+  }
+}
+
+/** What was at the path has gone, or has become something else. */
+export const moved: ReadonlyArray<string> = ["ENOENT", "ENOTDIR", "ELOOP", "EINVAL", "EISDIR", "ENXIO"]
+export const unreadable: ReadonlyArray<string> = ["EACCES", "EPERM", "ENAMETOOLONG"]
+
+export const statAt = (absolute: string): fs.Stats | undefined =>
+  unless(moved, () => fs.lstatSync(native(absolute), { throwIfNoEntry: false }))
+
+/** `use` gets a name that stays with what was opened, wherever that is moved to. Only Linux has such names. */
+const opened = <A>(absolute: string, flags: number, use: (fd: number, name: string) => A): A => {
+  const fd = fs.openSync(native(absolute), flags | fs.constants.O_NOFOLLOW | fs.constants.O_NONBLOCK)
+  try {
+    const name = process.platform === "linux" ? `/proc/self/fd/${fd}` : absolute
+    const real = name === absolute ? fs.realpathSync.native(native(name), "latin1") : fs.readlinkSync(name, "latin1")
+    if (real === absolute) return use(fd, name)
+    throw Object.assign(new Error(`${toText(absolute)} is behind a link`), { code: "ELOOP" })
+  } finally {
+    fs.closeSync(fd)
+  }
+}
+
+export const inFolder = <A>(absolute: string, use: (folder: string) => A): A =>
+  opened(absolute, fs.constants.O_DIRECTORY, (_, name) => use(name))
+
+/** The bytes of a plain file, if one is there. */
+export const readPlain = (absolute: string): Buffer | undefined =>
+  unless(moved, () => opened(absolute, 0, (fd) => (fs.fstatSync(fd).isFile() ? fs.readFileSync(fd) : undefined)))
+
+/** A reader sees the old content or the new, never a part. */
+export const replace = (file: string, content: string | Buffer): void => {
+  fs.writeFileSync(`${file}.new`, content)
+  fs.renameSync(`${file}.new`, file)
+}
+
+/** Starts on a line of its own, so that a record which a kill cut short spoils no other. */
+export const appendRecord = (file: string, record: unknown): void =>
+  fs.appendFileSync(file, `\n${JSON.stringify(record)}`)
+
+/** The whole records in a file that `appendRecord` wrote. */
+export const readRecords = (file: string): Array<unknown> =>
+  (unless(["ENOENT"], () => fs.readFileSync(file, "utf8")) ?? "").split("\n").flatMap((line) => {
+    try {
+      return [JSON.parse(line) as unknown]
+    } catch {
+      return []
+    }
+  })

@@ -1,0 +1,63 @@
+import { execFile } from "node:child_process"
+import * as Effect from "effect/Effect"
+import { SnapshotFailed } from "../delegation/Workspace.ts"
+import { findProgram } from "../sandbox/programs.ts"
+import { orTurnOff } from "./disk.ts"
+import type { Site } from "./Entry.ts"
+
+export const findGit: Effect.Effect<string, SnapshotFailed> = Effect.suspend(() => {
+  const program = findProgram("git")
+  return program === undefined
+    ? new SnapshotFailed({ problem: "Snapshots need git, which is not installed", fix: `Install git, ${orTurnOff}` })
+    : Effect.succeed(program)
+})
+
+interface Options {
+  /** Text has one character for each byte. */
+  readonly input?: string
+  readonly cwd?: string
+  readonly env?: Readonly<Record<string, string | undefined>>
+  /** Exit codes up to this one are answers, not failures. */
+  readonly maxCode?: number
+}
+
+export interface Ran {
+  readonly code: number
+  readonly stdout: Buffer
+}
+
+/** For the commands that must know the user's own ignore and attribute files. None of them runs a filter. */
+export const userSettings = (): Options["env"] => {
+  const { HOME, XDG_CONFIG_HOME, GIT_CONFIG_GLOBAL } = process.env
+  return { HOME, XDG_CONFIG_HOME, GIT_CONFIG_GLOBAL }
+}
+
+const limits = { encoding: "buffer", maxBuffer: 2 ** 30, timeout: 120_000, killSignal: "SIGKILL" } as const
+
+/**
+ * Runs git in our own directory. It reads none of the repository's settings and inherits no environment,
+ * so nothing in the workspace can make it run a program. An interrupt kills it and waits for it to go.
+ */
+export const git = (
+  { store }: Site,
+  args: ReadonlyArray<string>,
+  { input = "", cwd = store, env, maxCode = 0 }: Options = {}
+): Effect.Effect<Ran, SnapshotFailed> =>
+  Effect.flatMap(findGit, (program) =>
+    Effect.async<Ran, SnapshotFailed>((resume) => {
+      const ended = Effect.unsafeMakeLatch()
+      const options = { ...limits, cwd, env: { GIT_DIR: store, GIT_CONFIG_NOSYSTEM: "1", ...env } }
+      const child = execFile(program, ["-c", "core.fsmonitor=", ...args], options, (error, stdout, stderr) => {
+        ended.unsafeOpen()
+        const code = error === null ? 0 : error.code
+        if (typeof code === "number" && code <= maxCode) return resume(Effect.succeed({ code, stdout }))
+        const problem = `git ${args[0]} failed on the snapshots: ${stderr.toString().trim() || error?.message}`
+        resume(new SnapshotFailed({ problem, fix: `Put that right, ${orTurnOff}` }))
+      })
+      child.stdin?.on("error", () => {}).end(input, "latin1")
+      return Effect.suspend(() => (child.kill("SIGKILL") ? ended.await : Effect.void))
+    })
+  )
+
+/** The records that a command prints with `-z`. */
+export const records = ({ stdout }: Ran): Array<string> => stdout.toString("latin1").split("\0").slice(0, -1)

@@ -1,0 +1,120 @@
+// What the user's repository can tell us. git is shown copies of its files, and is never run in it.
+import { rmSync, utimesSync, writeFileSync } from "node:fs"
+import { relative, resolve } from "node:path"
+import * as Effect from "effect/Effect"
+import type { SnapshotFailed } from "../delegation/Workspace.ts"
+import { attempt, readPlain, statAt } from "./disk.ts"
+import type { Site } from "./Entry.ts"
+import { git, records, userSettings } from "./git.ts"
+import { mirrorOf } from "./objects.ts"
+import { absolute, childOf, foldersAbove, fromText, pathIn } from "./paths.ts"
+
+/** Copies one of the repository's files into the store, with its time, by which git tells what to read again. */
+const borrow = ({ store }: Site, from: string | undefined, name: string): number | undefined => {
+  const stat = from === undefined ? undefined : statAt(from)
+  const bytes = from === undefined ? undefined : readPlain(from)
+  rmSync(`${store}/${name}`, { force: true })
+  if (stat === undefined || bytes === undefined) return undefined
+  writeFileSync(`${store}/${name}`, bytes)
+  utimesSync(`${store}/${name}`, stat.atime, stat.mtime)
+  return stat.mtimeMs
+}
+
+const inCommon = ({ repository }: Site, name: string): string | undefined =>
+  repository?.dirs && fromText(`${repository.dirs.common}/${name}`)
+
+const matched = Effect.fnUntraced(function* (site: Site, top: string, paths: ReadonlyArray<string>) {
+  // Without "./", a name that starts with a colon would be read as an instruction.
+  const spelled = (path: string): string => `./${childOf(fromText(relative(top, site.workspace)), path)}`
+  const input = paths.map((path) => `${spelled(path).replace(/(?<=..)\/$/, "")}\0`).join("")
+  const env = { ...userSettings(), GIT_WORK_TREE: top }
+  const args = ["check-ignore", "--no-index", "--stdin", "-z"]
+  const ignored = new Set(records(yield* git(site, args, { input, cwd: top, env, maxCode: 1 })))
+  return paths.filter((path) => ignored.has(spelled(path).replace(/(?<=..)\/$/, "")))
+})
+
+/** Those of `paths` that an ignore rule matches. The rules of a repository that ignores the whole workspace do not count. */
+export const ignoredOf: (site: Site, paths: ReadonlyArray<string>) => Effect.Effect<Set<string>, SnapshotFailed> =
+  Effect.fnUntraced(function* (site, paths) {
+    if (paths.length === 0) return new Set<string>()
+    yield* attempt(() => borrow(site, inCommon(site, "info/exclude"), "info/exclude"))
+    const top = site.repository?.top ?? site.workspace
+    const fromTop = top === site.workspace ? [""] : yield* matched(site, top, ["", ...paths])
+    return new Set(fromTop.includes("") ? yield* matched(site, site.workspace, paths) : fromTop)
+  })
+
+/** The checkout nearest above `path`, and its git directory. */
+const checkoutOf = (site: Site, path: string): readonly [top: string, gitDir: string] | undefined => {
+  for (const folder of foldersAbove(path).toReversed()) {
+    const [top, dotGit] = [absolute(site, folder), absolute(site, `${folder}/.git`)]
+    if (statAt(dotGit) === undefined) continue
+    const pointer = /^gitdir: (.+)/.exec(readPlain(dotGit)?.toString("latin1") ?? "")?.[1]
+    return [top, pointer === undefined ? dotGit : resolve(top, pointer)]
+  }
+  const { top, dirs } = site.repository ?? {}
+  return top === undefined || dirs === undefined ? undefined : [fromText(top), fromText(dirs.own)]
+}
+
+const borrowedIndex = ({ store }: Site) => ({ GIT_INDEX_FILE: `${store}/borrowed-index` })
+
+/** Those of `folders` in which a repository tracks a file, as it can in an ignored one. */
+export const trackedOf: (site: Site, folders: ReadonlyArray<string>) => Effect.Effect<Set<string>, SnapshotFailed> =
+  Effect.fnUntraced(function* (site, folders) {
+    const listings = new Map<string, string>()
+    const tracked = new Set<string>()
+    for (const folder of folders) {
+      const [top, gitDir] = (yield* attempt(() => checkoutOf(site, folder))) ?? []
+      if (top === undefined) continue
+      if (!listings.has(top)) {
+        yield* attempt(() => borrow(site, `${gitDir}/index`, "borrowed-index"))
+        const { stdout } = yield* git(site, ["ls-files", "-z"], { env: borrowedIndex(site), maxCode: 128 })
+        listings.set(top, `\0${stdout.toString("latin1")}`)
+      }
+      const name = relative(top, absolute(site, folder))
+      if ([`\0${name}/`, `\0${name}\0`].some((text) => listings.get(top)?.includes(text))) tracked.add(folder)
+    }
+    return tracked
+  })
+
+/** Files that the repository already holds. One is exact if it has the blob's size and is older than `writtenAt`. */
+export interface Seed {
+  readonly blobs: ReadonlyMap<string, { readonly oid: string; readonly size: number }>
+  readonly writtenAt: number
+}
+
+export const noSeed: Seed = { blobs: new Map(), writtenAt: 0 }
+
+/** A changed line end changes the size, but these need not. */
+const unconverted = ":(attr:!filter !ident !working-tree-encoding)"
+
+/**
+ * Spares the first snapshot from reading files that are as they were committed. Run it once the objects are mirrored.
+ * An index that we cannot read, such as a split one, only makes that snapshot slower.
+ */
+export const seedOf: (site: Site) => Effect.Effect<Seed> = Effect.fnUntraced(
+  function* (site: Site) {
+    const { top, dirs } = site.repository ?? {}
+    if (dirs === undefined) return noSeed
+    const writtenAt = yield* attempt(() => {
+      const objects = mirrorOf(pathIn(site, `${dirs.common}/objects`))
+      writeFileSync(`${site.store}/objects/info/alternates`, `../${objects}\n`)
+      borrow(site, inCommon(site, "info/attributes"), "info/attributes")
+      return borrow(site, fromText(`${dirs.own}/index`), "borrowed-index")
+    })
+    if (writtenAt === undefined) return noSeed
+    const [cwd, env] = [site.workspace, { ...borrowedIndex(site), GIT_WORK_TREE: top }]
+    const changed = yield* Effect.fork(
+      Effect.either(git(site, ["diff-files", "--name-only", "--relative", "--ignore-submodules", "-z"], { cwd, env }))
+    )
+    const listed = git(site, ["ls-files", "-svz", "--", unconverted], { cwd, env: { ...env, ...userSettings() } })
+    // Any other letter is a file that git has been told not to look at, or a conflict.
+    const rows = records(yield* listed).filter((row) => row.startsWith("H 1") && row[50] === "0")
+    const input = rows.map((row) => `${row.slice(9, 49)}\n`).join("")
+    const found = yield* git(site, ["cat-file", "--buffer", "--batch-check=%(objectsize)"], { input })
+    const sizes = found.stdout.toString().split("\n")
+    const blobs = new Map(rows.map((row, at) => [row.slice(52), { oid: row.slice(9, 49), size: Number(sizes[at]) }]))
+    for (const path of records(yield* yield* changed)) blobs.delete(path)
+    return { blobs, writtenAt }
+  },
+  Effect.orElseSucceed(() => noSeed)
+)

@@ -1,0 +1,100 @@
+// What the recorded steps say about one turn: its files, its patch, and the step that undoes it.
+import { randomUUID } from "node:crypto"
+import * as Effect from "effect/Effect"
+import { ChangesClash, SnapshotFailed } from "../delegation/Workspace.ts"
+import { fitted, plan } from "./apply.ts"
+import { attempt } from "./disk.ts"
+import { type Change, hasBlob, runsOf, type Site } from "./Entry.ts"
+import { lossesOf, planHistory } from "./history.ts"
+import { reversed } from "./merge.ts"
+import { giveBack } from "./objects.ts"
+import { patchOf } from "./patch.ts"
+import { absolute, inGitDir, isHistory, toText } from "./paths.ts"
+import { readSteps, type Step } from "./Steps.ts"
+
+/** Whether the caller may do so at a real path. No link is followed on the way to it. */
+export type May = (real: string) => boolean
+
+type Steps = ReadonlyArray<ReadonlyArray<Change>>
+
+const inFiles = (steps: Steps): Array<Change> => steps.flat().filter(({ path }) => !isHistory(path))
+
+const inHistory = (steps: Steps): Steps => steps.map((changes) => changes.filter(({ path }) => isHistory(path)))
+
+const isFile = ({ before, after }: Change): boolean => hasBlob(before) || hasBlob(after) || after?.kind === "oversize"
+
+const named = (paths: Iterable<string>): Array<string> => [...new Set(paths)].sort().map(toText)
+
+/** The files that the steps changed, and the history that they took away. */
+export const filesOf = (site: Site, steps: Steps): Effect.Effect<ReadonlyArray<string>, SnapshotFailed> =>
+  Effect.map(lossesOf(site, inHistory(steps)), (losses) => {
+    const runs = [...runsOf(inFiles(steps))]
+    return named([...runs.flatMap(([path, run]) => (run.some(isFile) ? [path] : [])), ...losses])
+  })
+
+const unsureOf = (steps: ReadonlyArray<Step>, turn: string, files: ReadonlyArray<string>): ReadonlyArray<string> => {
+  const unsure = new Set(
+    steps.flatMap(({ unsure, changes }) => (unsure?.includes(turn) ? changes.map(({ path }) => toText(path)) : []))
+  )
+  return files.filter((file) => unsure.has(file))
+}
+
+export const diffOf = Effect.fnUntraced(function* (site: Site, turn: string, mayRead: May) {
+  const own = (yield* attempt(() => readSteps(site))).filter(({ turns }) => turns.includes(turn))
+  const steps = own.map(({ changes }) => changes.filter(({ path }) => mayRead(toText(absolute(site, path)))))
+  const files = yield* filesOf(site, steps)
+  return { files, shared: unsureOf(own, turn, files), patch: yield* patchOf(site, inFiles(steps)) }
+})
+
+/** What a finished undo of `turn` reports. */
+export const outcomeOf = (site: Site, turn: string, { changes }: Step) =>
+  attempt(() => {
+    const steps = readSteps(site)
+    const undos = new Set(steps.flatMap(({ undoes }) => (undoes?.turn === turn ? [undoes.id] : [])))
+    const back = changes.flatMap(({ path, before }) => (!before && inGitDir(path)?.name === "HEAD" ? [path] : []))
+    const dirs = back.map((head) => head.slice(0, -"/HEAD".length))
+    const nameOf = (path: string): string => dirs.find((dir) => path.startsWith(`${dir}/`)) ?? path
+    const listed = changes.filter((change) => isFile(change) && !inGitDir(change.path)?.name.startsWith("logs/"))
+    const files = named(listed.map(({ path }) => nameOf(path)))
+    return { status: undos.size % 2 === 1 ? "undone" : "redone", files, shared: unsureOf(steps, turn, files) } as const
+  })
+
+const forbidden = (paths: ReadonlyArray<string>): SnapshotFailed =>
+  new SnapshotFailed({
+    problem: `Nothing was changed, because the sandbox does not allow writing ${named(paths).slice(0, 10).join(", ")}`,
+    fix: "A person can apply the output of `subagent diff` with `git apply --reverse`"
+  })
+
+/**
+ * The step that reverses a turn, or its latest undo, and counts for the turns `by`.
+ * It writes only the git objects that were lost, which harm nothing should the step then fail.
+ */
+export const undoOf: (
+  site: Site,
+  turn: string,
+  by: ReadonlyArray<string>,
+  mayWrite: May
+) => Effect.Effect<Step, SnapshotFailed | ChangesClash> = Effect.fnUntraced(function* (site, turn, by, mayWrite) {
+  const all = yield* attempt(() => readSteps(site))
+  const undo = all.findLast(({ undoes }) => undoes?.turn === turn)
+  const steps = (undo ? [undo] : all.filter(({ turns }) => turns.includes(turn))).map(({ changes }) => changes)
+  const files = yield* plan(site, reversed(inFiles(steps)))
+  const history = yield* planHistory(site, inHistory(steps))
+  const isAllowed = (path: string): boolean => mayWrite(toText(absolute(site, path)))
+  const wanted = [...files.changes, ...history.changes]
+  const { changes, clashes } = yield* attempt(() =>
+    fitted(
+      site,
+      wanted.filter(({ path }) => isAllowed(path))
+    )
+  )
+  // The sandbox makes the folders that it guards, and editors rewrite a repository's settings at any time.
+  const refused = wanted.filter((it) => !isAllowed(it.path) && isFile(it) && !(isHistory(it.path) && it.before))
+  if (refused.length > 0) return yield* forbidden(refused.map(({ path }) => path))
+  const clashing = named([...files.clashes, ...history.clashes, ...clashes])
+  if (clashing.length > 0) return yield* new ChangesClash({ files: clashing })
+  yield* attempt(() => {
+    for (const objects of history.objects.filter(isAllowed)) giveBack(site, objects)
+  })
+  return { turns: by, changes, undoes: { turn, id: randomUUID() } }
+})

@@ -1,0 +1,129 @@
+import { readdirSync, type Stats } from "node:fs"
+import * as Effect from "effect/Effect"
+import { SnapshotFailed } from "../delegation/Workspace.ts"
+import { inFolder, inSlices, moved, orTurnOff, statAt, unless, unreadable } from "./disk.ts"
+import { hasBlob, type Site } from "./Entry.ts"
+import { looksSame, type Manifest, type Seen, seen } from "./Manifest.ts"
+import { capture, digest, maxFileBytes, mebibyte, mirror, modeOf, unkept } from "./objects.ts"
+import { absolute, childOf, isHistory, isOutside, native, objectsAround, parentOf, pathIn } from "./paths.ts"
+import { ignoredOf, noSeed, seedOf, trackedOf } from "./repository.ts"
+
+export const maxIgnoredBytes = 8 * mebibyte
+const maxEntries = 500_000
+const maxFirstBytes = 4096 * mebibyte
+
+export const ignoreIt = (what: string): string =>
+  `Add ${what} to .gitignore, which leaves it out of snapshots and so of undo, or move it away, ${orTurnOff}`
+
+const tooMuch = (amount: string): SnapshotFailed =>
+  new SnapshotFailed({
+    problem: `The workspace has more than ${amount}, which is too much for a snapshot`,
+    fix: ignoreIt("each large folder")
+  })
+
+/** What is at each path that no longer looks as it did. */
+export type Found = Map<string, Seen | undefined>
+
+type Sighting = readonly [path: string, stat: Stats]
+
+/**
+ * Looks at `suspects` and at all that is new in them, and keeps the content of what differs from the manifest.
+ *
+ * The ignore rules are put only to what is new. So a command cannot hide a loss by rewriting them, nor seem to have
+ * made a folder by no longer ignoring it. `reconsider` puts them again to the suspects that were left out.
+ */
+export const scan: (
+  site: Site,
+  manifest: Manifest,
+  suspects: ReadonlyArray<string>,
+  reconsider?: boolean
+) => Effect.Effect<Found, SnapshotFailed> = Effect.fnUntraced(function* (site, { entries }, suspects, reconsider) {
+  const began = Date.now()
+  const hidden = new Set(site.hidden.map((real) => pathIn(site, real)))
+  const found: Found = new Map()
+  const toRead: Array<Sighting> = []
+  const toJudge: Array<Sighting> = []
+  const toVisit: Array<string> = []
+
+  const omit = ([path, stat]: Sighting): void => void found.set(path, seen(unkept("omitted"), stat, began))
+
+  const list = (path: string): { readonly names: ReadonlyArray<string>; readonly oid: string } => {
+    const objects = objectsAround(path)
+    if (objects === undefined)
+      return { names: inFolder(absolute(site, path), (folder) => readdirSync(native(folder), "latin1")), oid: "" }
+    const { files, folders } = mirror(site, objects, path)
+    return { names: folders, oid: digest(files.join("/")) }
+  }
+
+  const enter = ([path, stat]: Sighting): void => {
+    const { names = [], oid = "" } = unless([...moved, ...unreadable], () => list(path)) ?? {}
+    found.set(path, seen({ kind: "folder", mode: modeOf(stat), oid, size: 0 }, stat, began))
+    // A lock that came back would stop git for good.
+    const wanted = isHistory(`${path}/`) ? names.filter((name) => !name.endsWith(".lock")) : names
+    for (const name of wanted) if (!entries.has(childOf(path, name))) toVisit.push(childOf(path, name))
+  }
+
+  const visit = (path: string): void => {
+    const known = entries.get(path)
+    const isOrphan = path !== "" && found.has(parentOf(path)) && found.get(parentOf(path))?.kind !== "folder"
+    const looked = unless(unreadable, () => ({ stat: isOrphan ? undefined : statAt(absolute(site, path)) }))
+    if (looked === undefined) return
+    const { stat } = looked
+    if (stat === undefined) {
+      if (known !== undefined) found.set(path, undefined)
+      return
+    }
+    if (known !== undefined && !reconsider) {
+      if (looksSame(known, stat)) return
+      if (known.kind === "omitted" && known.ino === stat.ino && stat.isDirectory()) return
+    }
+    if (entries.size + found.size + toRead.length > maxEntries) throw tooMuch(`${maxEntries} files`)
+    const isInDoubt = stat.isDirectory()
+      ? known?.kind !== "folder" && path !== ""
+      : stat.size > (hasBlob(known) ? maxFileBytes : maxIgnoredBytes)
+    if (hidden.has(path)) omit([path, stat])
+    else if (isInDoubt && !isHistory(`${path}/`)) toJudge.push([path, stat])
+    else if (stat.isDirectory()) enter([path, stat])
+    else if (stat.size > maxFileBytes) omit([path, stat])
+    else toRead.push([path, stat])
+  }
+
+  const common = site.repository?.dirs && pathIn(site, site.repository.dirs.common)
+  const roots = ["", ...(common !== undefined && isOutside(common) ? [common] : [])]
+  // In this order a folder comes before what is in it.
+  for (const path of [...suspects, ...roots.filter((root) => !entries.has(root))].sort()) toVisit.push(path)
+  while (toVisit.length > 0) {
+    yield* inSlices(toVisit, visit)
+    toVisit.length = 0
+    const doubts = toJudge.splice(0)
+    const ignored = yield* ignoredOf(
+      site,
+      doubts.map(([path]) => path)
+    )
+    const folders = doubts.flatMap(([path, stat]) => (stat.isDirectory() && ignored.has(path) ? [path] : []))
+    const tracked = yield* trackedOf(site, folders)
+    yield* inSlices(doubts, (sighting) => {
+      const [path, stat] = sighting
+      if (ignored.has(path) && !tracked.has(path)) omit(sighting)
+      else if (stat.isDirectory()) enter(sighting)
+      else toRead.push(sighting)
+    })
+  }
+
+  const { blobs, writtenAt } = entries.size === 0 ? yield* seedOf(site) : noSeed
+  const unseeded = toRead.filter(([path, stat]) => {
+    const blob = blobs.get(path)
+    if (blob?.size !== stat.size || stat.ctimeMs >= writtenAt || !stat.isFile()) return true
+    found.set(path, seen({ kind: "file", mode: modeOf(stat), oid: blob.oid, size: blob.size }, stat, began))
+    return false
+  })
+  const bytes = unseeded.reduce((sum, [, { size }]) => sum + (size > maxFileBytes ? 0 : size), 0)
+  if (entries.size === 0 && bytes > maxFirstBytes) return yield* tooMuch("4 GiB that is not committed")
+  yield* inSlices(unseeded, ([path, stat]) => {
+    const known = entries.get(path)
+    const entry = capture(site, path, stat, known?.oid)
+    const isOnlyLocked = entry?.kind === "omitted" && known?.kind === "file" && known.mtime === stat.mtimeMs
+    found.set(path, entry && seen(isOnlyLocked ? { ...known, mode: modeOf(stat) } : entry, stat, began))
+  })
+  return found
+})
