@@ -1,15 +1,16 @@
 import * as Either from "effect/Either"
 import { decodeText } from "../../config/files.ts"
-import { foldKey, isTextKey, isToolKey } from "./keys.ts"
+import { asTyped, foldKey, isRestriction, isTextKey, isToolKey } from "./keys.ts"
 
 // Front matter is often not valid YAML: descriptions hold an unquoted ": " or whole example dialogues. So it is split
 // at its keys and each value is read alone. The YAML parser is slow to load and run, so it is the last resort.
 
 const maxToolText = 16_000
 
-const keyLine = /^["']?([\w-]+|<<)["']?[ \t]*:(?!\/\/)/
+const keyLine = /^["'“‘]?([\w-]+|<<|[a-z]+ (?:tools|mode|only))["'”’]?[ \t]*:(?!\/\/)/i
 const dialogueKey = /^(user|assistant|commentary|[A-Z].*)$/
-const strayKey = /^(?:[^\w#]*(?=\w[\w-]*[\s*]*[:=：])|(?=[\w-]+\s+[A-Z[]))([\w-]+)/
+const strayKey = /^(?:[^\w#]*(?=\w[\w-]*[\s*"'`”’]*[:=：])|(?=[\w-]+\s+[A-Z[]))([\w-]+)/
+const straySwitch = /^\W{0,20}(permission[-_]?mode|sandbox[-_]mode|read_?only(?=\s+true))\b/i
 const blockHeader = /^[ \t]*[|>][+\-\d]{0,2}[ \t]*(#.*)?(\n|$)/
 
 /** Each folded key with everything up to the next one, after an entry for what comes before the first. */
@@ -31,15 +32,15 @@ const split = (header: string): Array<{ key: string; raw: string }> => {
   return entries
 }
 
-/** A tool key that ended up inside plain text, as when it is indented by mistake or lacks its colon. */
-const strayToolKeys = (raw: string): Array<string> => {
+/** A restriction that ended up inside plain text, as when it is indented by mistake or lacks its colon. */
+const strayRestrictions = (raw: string): Array<string> => {
   const [first = "", ...others] = raw.split("\n")
   if (others.length === 0) return []
   const mayNest = /^\s*([|>]|$)/.test(first) || /^\s*(["'])(?!.*\1\s*$)/.test(first)
   return others
     .filter((line) => !mayNest || /^\S/.test(line))
-    .map((line) => foldKey(strayKey.exec(line)?.[1] ?? ""))
-    .filter(isToolKey)
+    .map((line) => foldKey((straySwitch.exec(line) ?? strayKey.exec(line))?.[1] ?? ""))
+    .filter(isRestriction)
 }
 
 const withoutComments = (raw: string): string => raw.replace(/(^|[ \t])#.*/gm, "")
@@ -100,13 +101,13 @@ export const readFrontMatter = (bytes: Buffer): Either.Either<Document, string> 
   const fields = new Map<string, unknown>()
   for (const { key, raw } of entries.slice(1)) {
     if (key === "<<") return Either.left("its front matter merges in another map with <<")
-    if (!isToolKey(key)) {
-      if (!fields.has(key)) fields.set(key, isTextKey(key) ? readText(key, raw) : undefined)
-    } else if (fields.has(key)) return Either.left(`it has ${key} twice`)
+    if (fields.has(key)) {
+      if (isRestriction(key)) return Either.left(`it has ${key} twice`)
+    } else if (!isToolKey(key)) fields.set(key, isTextKey(key) ? readText(key, raw) : undefined)
     else if (raw.length > maxToolText) return Either.left(`its ${key} has more than ${maxToolText} characters`)
-    else fields.set(key, raw)
+    else fields.set(key, asTyped(raw))
   }
-  const stray = entries.flatMap(({ raw }) => strayToolKeys(raw)).find((key) => !fields.has(key))
+  const stray = entries.flatMap(({ raw }) => strayRestrictions(raw)).find((key) => !fields.has(key))
   if (stray !== undefined) return Either.left(`its ${stray} line must start at the margin and have a colon`)
   if (fields.size === 0) return Either.left("its front matter has no key: value line")
   return Either.right({ fields, body: () => decodeText(bytes.subarray(bodyStart)).trim() })

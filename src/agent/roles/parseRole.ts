@@ -1,12 +1,23 @@
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Predicate from "effect/Predicate"
+import * as Record from "effect/Record"
 import { decodeText, tomlParser } from "../../config/files.ts"
+import { foldName } from "../../delegation/nearest.ts"
 import type { Role } from "../../delegation/Role.ts"
 import { Tier } from "../../delegation/Tier.ts"
 import { clip, messageOf } from "../../delegation/text.ts"
 import { type Document, readFrontMatter, readPlainTools } from "./frontMatter.ts"
-import { foldKey, isTextKey, isToolKey, type ToolKey, toolKeys } from "./keys.ts"
+import {
+  asTyped,
+  foldKey,
+  isRestriction,
+  isTextKey,
+  isToolKey,
+  misspelledRestriction,
+  type ToolKey,
+  toolKeys
+} from "./keys.ts"
 import { type Toolset, toolsetOf } from "./toolRules.ts"
 
 export type Format = "claude" | "opencode" | "codex"
@@ -32,17 +43,33 @@ const oneLine = (text: string): string =>
 
 const brief = (text: string): string => clip(oneLine(text), 300)
 
+const documentOf = (table: Record<string, unknown>): Either.Either<Document, string> => {
+  const fields = new Map<string, unknown>()
+  for (const [written, value] of Object.entries(table)) {
+    const key = foldKey(written)
+    if (fields.has(key) && isRestriction(key)) return Either.left(`it has ${key} twice`)
+    if (key !== "tools" || !Predicate.isRecord(value)) fields.set(key, value)
+    // Codex's own [tools] table sets up tools that we do not have, so only what it turns off can matter.
+    else if (Object.values(value).includes(false))
+      fields.set(
+        key,
+        Record.filter(value, (on) => on === false)
+      )
+  }
+  if (Predicate.isRecord(table.features) && table.features.shell_tool === false) {
+    fields.set("disallowedtools", [fields.get("disallowedtools") ?? [], "bash"].flat())
+  }
+  // In TOML, a line that is added at the end of a file lands in its last table.
+  const buried = Object.values(table).some((value) => Predicate.isRecord(value) && "sandbox_mode" in value)
+  return buried && !fields.has("sandboxmode")
+    ? Either.left("its sandbox_mode must come before the first [table]")
+    : Either.right({ fields, body: () => "" })
+}
+
 const readToml = (bytes: Buffer): Effect.Effect<Document, string> =>
-  Effect.mapBoth(
-    Effect.flatMap(tomlParser, (parse) => parse(decodeText(bytes))),
-    {
-      onFailure: ({ line, problem }) => `line ${line} is not valid TOML (${brief(problem)})`,
-      onSuccess: (table) => {
-        // Codex's own [tools] table only sets up tools that we do not have.
-        const entries = Object.entries(table).filter(([key, value]) => key !== "tools" || !Predicate.isRecord(value))
-        return { fields: new Map(entries.map(([key, value]) => [foldKey(key), value])), body: () => "" }
-      }
-    }
+  Effect.flatMap(tomlParser, (parse) => parse(decodeText(bytes))).pipe(
+    Effect.mapError(({ line, problem }) => `line ${line} is not valid TOML (${brief(problem)})`),
+    Effect.flatMap(documentOf)
   )
 
 /** Once bundled, a CommonJS package has only its default export. */
@@ -65,6 +92,18 @@ const readToolset = (
   return Effect.flatMap(values, (read) => toolsetOf(read, format === "opencode"))
 }
 
+const on = ["true", "yes", "on"]
+const onOrOff = [...on, "false", "no", "off"]
+
+/** Any other value may be a restriction that we would miss. */
+const choices: Readonly<Record<string, ReadonlyArray<string>>> = {
+  disabled: onOrOff,
+  readonly: onOrOff,
+  mode: ["subagent", "agent", "all", "primary"],
+  sandboxmode: Tier.literals,
+  permissionmode: ["plan", "default", "manual", "acceptEdits", "auto", "dontAsk", "bypassPermissions"]
+}
+
 const roleOf = (
   { path, defaultName }: RoleFile,
   { fields, body }: Document,
@@ -75,11 +114,27 @@ const roleOf = (
     const value = fields.get(key) ?? ""
     return (typeof value === "string" ? value : JSON.stringify(value)).trim()
   }
-  const wordOf = (key: string): string => textOf(key).toLowerCase()
-  const isOn = (key: string): boolean => /^(true|yes|on)$/.test(wordOf(key))
+  const wordOf = (key: string): string =>
+    asTyped(textOf(key))
+      .toLowerCase()
+      .replace(/^(["'`])(.*)\1$/, "$2")
+      .trim()
+  const is = (key: string, words: ReadonlyArray<string>): boolean =>
+    words.some((word) => foldName(word) === foldName(wordOf(key)))
 
-  if (isOn("disabled")) return Either.left("it is disabled")
-  if (wordOf("mode") === "primary") return Either.left("its mode is primary, so it is not for delegation")
+  const unreadable = Object.entries(choices).find(([key, words]) => !is(key, ["", ...words]))
+  if (unreadable !== undefined) {
+    const [key, words] = unreadable
+    return Either.left(`its ${key} is "${clip(brief(textOf(key)), 40)}", and not one of ${words.join(", ")}`)
+  }
+  const ignored = [...fields.keys()].filter((key) => !isTextKey(key) && !isToolKey(key) && key !== "color")
+  for (const key of ignored) {
+    const meant = misspelledRestriction(key)
+    if (meant !== undefined) return Either.left(`its key ${brief(key)} looks like a misspelling of ${meant}`)
+  }
+
+  if (is("disabled", on)) return Either.left("it is disabled")
+  if (is("mode", ["primary"])) return Either.left("its mode is primary, so it is not for delegation")
 
   const name = oneLine(textOf("name")) || oneLine(defaultName)
   if (name === "" || name.length > maxName) return Either.left(`its name must have 1 to ${maxName} characters`)
@@ -87,15 +142,11 @@ const roleOf = (
   const description = oneLine(textOf("description")) || brief(prompt().split("\n", 1).join("").replace(/^#+/, ""))
   if (description === "" && prompt() === "") return Either.left("it has no description and no instructions")
 
-  const sandbox = wordOf("sandboxmode").replaceAll("_", "-")
-  const cap = Tier.literals.find((tier) => tier === sandbox)
-  if (cap === undefined && sandbox !== "")
-    return Either.left(`its sandbox_mode is not one of ${Tier.literals.join(", ")}`)
-  const tier = wordOf("permissionmode") === "plan" || isOn("readonly") ? "read-only" : cap
+  const cap = Tier.literals.find((tier) => is("sandboxmode", [tier]))
+  const tier = is("permissionmode", ["plan"]) || is("readonly", on) ? "read-only" : cap
 
   const alias = wordOf("model")
   const model = models.get(alias)
-  const ignored = [...fields.keys()].filter((key) => !isTextKey(key) && !isToolKey(key) && key !== "color")
 
   const notes = [...toolset.notes]
   if (model !== undefined) notes.push(`model ${alias} is mapped to ${model}`)

@@ -1,5 +1,7 @@
 import * as Either from "effect/Either"
 import * as Predicate from "effect/Predicate"
+import { nearest } from "../../delegation/nearest.ts"
+import { ourToolName } from "../toolNames.ts"
 import type { ToolKey } from "./keys.ts"
 
 const ourTools = ["read", "write", "edit", "grep", "glob", "bash", "subagent"]
@@ -8,12 +10,24 @@ const toolsByName = new Map<string, ReadonlyArray<string>>([
   ...ourTools.map((tool) => [tool, [tool]] as const),
   ...["*", "all", "all tools", "inherit"].map((name) => [name, ourTools] as const),
   ["multiedit", ["edit"]],
-  ["shell", ["bash"]],
-  ["task", ["subagent"]],
-  ["agent", ["subagent"]]
+  ["patch", ["edit"]],
+  ["apply_patch", ["edit"]]
 ])
 
-const toolsNamed = (name: string): ReadonlyArray<string> => toolsByName.get(name.toLowerCase()) ?? []
+const plainNames = [...ourTools, "multiedit", "shell", "task", "agent"]
+
+/** `*` stands for any text and `?` for one character, as in opencode. */
+const toolsNamed = (written: string): ReadonlyArray<string> => {
+  const name = written.trim().toLowerCase()
+  const known = toolsByName.get(name) ?? toolsByName.get(ourToolName(name) ?? "")
+  if (known !== undefined || !/^[a-z*?]*$/.test(name)) return known ?? []
+  const wildcard = new RegExp(`^${name.replace(/\*+/g, ".*").replaceAll("?", ".")}$`)
+  return [...new Set(plainNames.filter((plain) => wildcard.test(plain)).flatMap(toolsNamed))]
+}
+
+/** Whether a name that is none of our tools was probably meant as one, as `Bsah` and `Write/Edit` were. */
+const isGarbled = (name: string): boolean =>
+  name.split(/[^\w-]+/).some((word) => !/^mcp/.test(name) && nearest(word, plainNames) !== undefined)
 
 /** Every way of writing a tool restriction comes down to a list of these, in which the last match wins. */
 interface Rule {
@@ -52,7 +66,7 @@ const listRules = (value: unknown, effect: Rule["effect"]): Rules => {
     )
     .filter((item) => item !== "")
     .flatMap((item): Rules => {
-      const isWellFormed = /^(\*$|[\p{L}@][\p{L}\d_*.:/@ ()-]*$)/u.test(item) && !/\((?!\))|^(true|false)$/i.test(item)
+      const isWellFormed = /^(\*$|[\p{L}@][\p{L}\d_*?.:/@ ()-]*$)/u.test(item) && !/\((?!\))|^(true|false)$/i.test(item)
       const names = isWellFormed ? namesIn(item) : undefined
       return (
         names?.map((name) => ({ name: name.replace("()", ""), effect, isPartial: name.endsWith("()") })) ?? [undefined]
@@ -85,16 +99,36 @@ const permissionRules = (value: unknown): Rules => {
 
 const denyAll: Rule = { name: "*", effect: "deny", isPartial: false }
 
+/** Repeats for the tool `also` each rule that is about `tool` alone and that passes `applies`. */
+const extend = (rules: Rules, tool: string, also: string, applies: (rule: Rule) => boolean): Rules =>
+  rules.flatMap((rule) =>
+    rule !== undefined && toolsNamed(rule.name).join() === tool && applies(rule)
+      ? [rule, { ...rule, name: also }]
+      : [rule]
+  )
+
+const restricts = ({ effect }: Rule): boolean => effect !== "allow"
+
+/** To opencode, `edit` and `write` are one permission. */
+const toolMapRules = (map: Record<string, unknown>): Rules => {
+  const rules = mapRules(map)
+  const allowsEdit = rules.some((rule) => rule?.name.toLowerCase() === "edit" && !restricts(rule))
+  const againstEdit = rules.filter(
+    (rule) => rule !== undefined && restricts(rule) && toolsNamed(rule.name).join() === "edit"
+  )
+  // These come last, so that `write: true` cannot undo them.
+  const againstBoth = extend(againstEdit, "edit", "write", restricts)
+  return [...extend(rules, "write", "edit", (rule) => restricts(rule) && !allowsEdit), ...againstBoth]
+}
+
 const rulesOf = (key: ToolKey, value: unknown, isOpencode: boolean): Rules => {
-  if (key === "disallowedtools") return listRules(value, "deny")
+  // A path that may not be edited may not be written either.
+  if (key === "disallowedtools") return extend(listRules(value, "deny"), "edit", "write", (rule) => rule.isPartial)
   // This one permission covers every way of changing a file.
-  if (key === "permission")
-    return permissionRules(value).flatMap((rule) =>
-      rule?.name.toLowerCase() === "edit" ? [rule, { ...rule, name: "write" }] : [rule]
-    )
+  if (key === "permission") return extend(permissionRules(value), "edit", "write", () => true)
   if (!Predicate.isRecord(value)) return [denyAll, ...listRules(value, "allow")]
   // opencode leaves on what a map does not mention. Elsewhere, only a map of refusals can mean that.
-  const rules = mapRules(value)
+  const rules = toolMapRules(value)
   const leavesRestOn = isOpencode || (rules.length > 0 && rules.every((rule) => rule?.effect === "deny"))
   return leavesRestOn ? rules : [denyAll, ...rules]
 }
@@ -116,9 +150,16 @@ export const toolsetOf = (
   const notes = new Set<string>()
   for (const [key, value] of values) {
     const verdicts = new Map<string, Rule["effect"]>()
-    for (const rule of rulesOf(key, value, isOpencode)) {
+    // grep would show a file that may not be read.
+    const rules = extend(rulesOf(key, value, isOpencode), "read", "grep", (rule) => rule.isPartial && restricts(rule))
+    for (const rule of rules) {
       if (rule === undefined) return Either.left(`its ${key} cannot be read as a list or map of tool names`)
       const tools = toolsNamed(rule.name)
+      if (tools.length === 0 && restricts(rule) && isGarbled(rule.name)) {
+        return Either.left(
+          `its ${key} restricts ${JSON.stringify(rule.name.replace(/[^ -~]/g, "?").slice(0, 40))}, which is close to a tool's name but is not one`
+        )
+      }
       if (tools.length === 0 && rule.effect !== "deny") unknown.add(rule.name)
       if (tools.length === 1 && tools[0] !== rule.name.toLowerCase()) notes.add(`${rule.name} is read as ${tools[0]}`)
       for (const tool of tools) {

@@ -76,13 +76,28 @@ describe("an agent file", () => {
     ["tools: Read, Bash\ndisallowedTools: [Bash(rm *)]", ["read"]],
     ["tools:\n  read: true", ["read"]],
     ["tools: { bash: false }", allBut("bash")],
-    ["tools:\n  read: true\n  Write: FALSE", allBut("write"), "opencode"],
+    ["tools:\n  read: true\n  Write: FALSE", allBut("write", "edit"), "opencode"],
+    ["tools: {edit: false}", allBut("write", "edit"), "opencode"],
+    ["tools:\n  edit: false\n  write: true", allBut("write", "edit"), "opencode"],
+    ["tools:\n  write: false\n  edit: true", allBut("write"), "opencode"],
+    ["tools:\n  patch: false", allBut("write", "edit"), "opencode"],
+    ['permission:\n  "ba*": deny', allBut("bash"), "opencode"],
+    ['permission:\n  "ed?t": deny', allBut("write", "edit"), "opencode"],
+    ['tools:\n  "*sh": false\n  "mymcp_*": false\n  todowrite: false', allBut("bash"), "opencode"],
+    ["tools:\n  “bash”: false", allBut("bash"), "opencode"],
+    ['permission:\n  read:\n    "*.env": deny', allBut("read", "grep"), "opencode"],
+    ['disallowedTools: "ba*", mcp__fs__write, WebSearch', allBut("bash")],
+    ["disallowedTools: “Bash”, ‘Write’", allBut("bash", "write")],
+    ["disallowedTools: Edit(.env)", allBut("write", "edit")],
+    ["excludeTools: run_shell_command", allBut("bash")],
+    ["disallowed tools: Ｂash", allBut("bash")],
+    ["“tools”: Read", ["read"]],
     ["tools:\n\t*: false\n\tgrep: true", ["grep"], "opencode"],
     ["permission:\n  edit: deny\n  webfetch: deny\n  task: ask", allBut("write", "edit", "subagent"), "opencode"],
     ['permission:\n  bash:\n    "*": deny\n    "git *": allow', allBut("bash"), "opencode"],
     ['permission:\n  bash:\n    "*": allow\n    "git push": deny', allBut("bash"), "opencode"],
     ['permission:\n  bash:\n    "git *": allow', undefined, "opencode"],
-    ["tools:\n  write: false\npermission:\n  edit: allow", allBut("write"), "opencode"],
+    ["tools:\n  write: false\npermission:\n  edit: allow", allBut("write", "edit"), "opencode"],
     ["permission: deny", [], "opencode"],
     [
       'permissions:\n  - { action: "*", resource: "*", effect: deny }\n  - { action: shell, resource: "**", effect: allow }',
@@ -116,6 +131,20 @@ describe("an agent file", () => {
     "<<: *defaults",
     "sandbox_mode: read-onyl",
     "mode: Primary",
+    "mode: plan",
+    "permissionMode: paln",
+    "permissionMode: [plan]",
+    "permissionMode: read-only",
+    "permissionMode: default\npermissionMode: plan",
+    "  permissionMode: plan",
+    "permissionMode plan",
+    "permissionMode = plan",
+    "permisionMode: plan",
+    "disalowedTools: Bash",
+    "disallowedTools: Bsah",
+    "disallowedTools: Write/Edit",
+    "readonly: please",
+    "disabled: “true”",
     "disable: true",
     `tools: ${"Read,".repeat(4000)}`
   ])("gives no role if a restriction is unreadable or it is not for delegation (%#)", (header) =>
@@ -135,6 +164,28 @@ describe("an agent file", () => {
       })
       assert.strictEqual((yield* parse(markdown("permissionMode: plan"))).tier, "read-only")
       assert.isUndefined((yield* parse(markdown("permissionMode: bypassPermissions"))).tier)
+    })
+  )
+
+  it.effect.each([
+    "permissionMode: “plan”",
+    "permissionMode: ‘Plan’ # look only",
+    "permissionMode: `plan`",
+    "permissionMode:\u00a0plan\u200b",
+    "Permission Mode: plan",
+    "readonly: “true”",
+    "sandbox: read–only"
+  ])("is read-only however that was typed (%s)", (header) =>
+    Effect.map(parse(markdown(header)), (role) => assert.strictEqual(role.tier, "read-only"))
+  )
+
+  it.effect("keeps the restrictions of a Codex file, or gives no role", () =>
+    Effect.gen(function* () {
+      const toml = (rest: string) => parse(`description = "Maps."\n${rest}`, "codex")
+      assert.deepStrictEqual((yield* toml("[features]\nshell_tool = false")).tools, allBut("bash"))
+      assert.deepStrictEqual((yield* toml("[tools]\nbash = false\nweb_search = true")).tools, allBut("bash"))
+      assert.match(yield* Effect.flip(toml('[tools]\nsandbox_mode = "read-only"')), /before the first/)
+      assert.match(yield* Effect.flip(toml('sandbox_mode = "read-only"\nsandbox = "workspace-write"')), /twice/)
     })
   )
 
