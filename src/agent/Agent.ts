@@ -139,7 +139,7 @@ const make = Effect.fnUntraced(function* (options: AgentOptions) {
 
   const run = Effect.fnUntraced(function* (options: RunOptions) {
     yield* modelCheck
-    yield* promptArguments.decode(options)
+    yield* promptArguments.decode({ prompt: options.prompt })
     const id = options.sessionId ?? newRootId()
     const observed = annotateFiber(rootAnnotations(id))
     const heldTurn = holding(id, options, (hold) => turns.occupy(id, turn(hold, options)))

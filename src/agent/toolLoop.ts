@@ -14,6 +14,7 @@ import { compact } from "./compaction.ts"
 import { type Attempt, Repeats } from "./Repeats.ts"
 import { answerOf, isWrittenCall } from "./replies.ts"
 import type { Toolbox } from "./toolbox.ts"
+import { ourToolName } from "./toolNames.ts"
 
 /** One session's view of the bundled host, for one turn. */
 export interface Loop {
@@ -134,12 +135,14 @@ const generateToFit = Effect.fnUntraced(function* (
   }
 })
 
+const delegates = ({ name }: ToolCall): boolean => ourToolName(name) === "subagent"
+
 /** Calls run in order. Neighbouring delegations are made together, and the slots decide how many run at once. */
 const batches = (calls: ReadonlyArray<ToolCall>): ReadonlyArray<ReadonlyArray<ToolCall>> => {
   const all: Array<Array<ToolCall>> = []
   for (const call of calls) {
     const last = all.at(-1)
-    if (call.name === "subagent" && last?.[0]?.name === "subagent") last.push(call)
+    if (delegates(call) && last?.[0] !== undefined && delegates(last[0])) last.push(call)
     else all.push([call])
   }
   return all

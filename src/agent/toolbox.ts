@@ -8,8 +8,10 @@ import { clip, messageOf } from "../delegation/text.ts"
 import type { Policy } from "../sandbox/Policy.ts"
 import type { Sandbox } from "../sandbox/Sandbox.ts"
 import { workTools } from "../tools/index.ts"
+import { makeSeen } from "../tools/Seen.ts"
 import type { Track } from "../tools/WorkTool.ts"
 import { toolDefinitions } from "../workers/tools.ts"
+import { ourToolName, similarTool } from "./toolNames.ts"
 
 export type Output = Pick<ToolMessage, "text" | "failed">
 
@@ -40,11 +42,18 @@ const failure = (error: string, message: string): Output => ({ text: JSON.string
 
 export const makeToolbox = (turn: Turn, policy: Policy, sandbox: Sandbox["Type"], track: Track): Toolbox => {
   const definitions = definitionsOf(turn)
+  const seen = makeSeen()
 
   const notOffered = (name: string): Effect.Effect<Output> => {
-    const choice = `Your tools are: ${definitions.map((tool) => tool.name).join(", ") || "none"}.`
-    if (!allToolNames.has(name))
-      return Effect.succeed(failure("UnknownTool", `There is no tool ${JSON.stringify(clip(name, 100))}. ${choice}`))
+    const offered = definitions.map((tool) => tool.name)
+    const choice = `Your tools are: ${offered.join(", ") || "none"}.`
+    if (!allToolNames.has(name)) {
+      const meant = similarTool(name, offered)
+      const hint = meant === undefined ? "" : ` Did you mean ${meant}?`
+      return Effect.succeed(
+        failure("UnknownTool", `There is no tool ${JSON.stringify(clip(name, 100))}.${hint} ${choice}`)
+      )
+    }
     const reason =
       turn.role === undefined
         ? "a retained worker can neither delegate nor send"
@@ -53,14 +62,15 @@ export const makeToolbox = (turn: Turn, policy: Policy, sandbox: Sandbox["Type"]
     return Effect.as(turn.witness({ kind: "refusal", tool: name, reason }), refusal)
   }
 
-  const dispatch = ({ name, arguments: args }: ToolCall): Effect.Effect<Output> => {
+  const dispatch = ({ name: written, arguments: args }: ToolCall): Effect.Effect<Output> => {
+    const name = ourToolName(written) ?? written
     const bound = turn.tools.find((tool) => tool.definition.name === name)
     if (bound !== undefined) {
       return Effect.map(bound.call(args), (result) => ({ text: JSON.stringify(result), failed: "error" in result }))
     }
     const work = workTools.find((tool) => tool.definition.name === name)
     if (work === undefined || !allows(turn.role, name)) return notOffered(name)
-    return Effect.match(work.run(args, { policy, sandbox, track, witness: turn.witness }), {
+    return Effect.match(work.run(args, { policy, sandbox, track, seen, witness: turn.witness }), {
       onSuccess: (text) => ({ text, failed: false }),
       onFailure: (error) => failure(error._tag, error.message)
     })

@@ -46,9 +46,9 @@ export const remove: Operation<"delete"> = ({ agent, tasks }, { session_id, work
 export const undo: Operation<"undo"> = ({ agent }, { session_id, worker, turn }) =>
   Effect.map(undoTurn(agent, { sessionId: session_id, worker, turn }), (undone) => ({ type: "undone", ...undone }))
 
-export const send: Operation<"send"> = (hub, request, client) =>
-  hub.agent.use({ sessionId: request.session_id }, (session, delegation) =>
-    Effect.map(delegation.steer(session.id, request), ({ id, ...sent }) => {
+export const send: Operation<"send"> = (hub, { session_id, to, message, trigger }, client) =>
+  hub.agent.use({ sessionId: session_id }, (session, delegation) =>
+    Effect.map(delegation.steer(session.id, { to, message, trigger }), ({ id, ...sent }) => {
       if (sent.triggered) {
         const listening = hub.agent.listen(session.id, relayTurn(hub.tasks, id, client))
         hub.fork(Effect.scoped(Effect.zipRight(listening, delegation.drain(session.id))))

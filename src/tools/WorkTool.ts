@@ -2,13 +2,15 @@ import { realpathSync } from "node:fs"
 import * as Schema from "@effect/schema/Schema"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
-import { argumentsOf } from "../delegation/Arguments.ts"
+import { argumentsOf, type Dialect } from "../delegation/Arguments.ts"
 import type { Fact } from "../delegation/Evidence.ts"
 import type { ToolDefinition } from "../delegation/Tool.ts"
 import type { SnapshotFailed } from "../delegation/Workspace.ts"
 import type { Policy } from "../sandbox/Policy.ts"
 import type { Sandbox } from "../sandbox/Sandbox.ts"
 import { type ToolError, WorkspaceMissing } from "./errors.ts"
+import type { Seen } from "./Seen.ts"
+import { withSimilarPath } from "./similarPath.ts"
 
 export type { ToolError }
 
@@ -22,6 +24,7 @@ export interface ToolContext {
   readonly policy: Policy
   readonly sandbox: Sandbox["Type"]
   readonly track: Track
+  readonly seen: Seen
   /** Hears of each edit, command and refusal. It is also called while a tool is being interrupted. */
   readonly witness: (fact: Fact) => Effect.Effect<void>
 }
@@ -44,6 +47,17 @@ export const SystemText = (limit: number, description?: string): Schema.Schema<s
 
 export const maxPathLength = 4096
 
+export const fileAliases: ReadonlyArray<string> = ["file_path", "absolute_path", "target_file", "file", "filename"]
+
+export const folderAliases: ReadonlyArray<string> = [
+  "dir_path",
+  "directory",
+  "dir",
+  "target_directory",
+  "cwd",
+  "workdir"
+]
+
 /** A workspace that has become a link is as good as gone: the fence would be built around somewhere else. */
 const isInPlace = (workspace: string): boolean =>
   Either.getOrUndefined(Either.try(() => realpathSync.native(workspace))) === workspace
@@ -53,16 +67,19 @@ export const workTool = <A, I>(
   name: string,
   description: string,
   schema: Schema.Schema<A, I>,
+  dialect: Dialect,
   work: (args: A, context: ToolContext) => Effect.Effect<string, ToolError>
 ): WorkTool => {
-  const { parameters, decode } = argumentsOf(schema)
+  const { parameters, decode } = argumentsOf(schema, dialect)
   return {
     definition: { name, description, parameters },
     run: (args, context) =>
-      Effect.flatMap(decode(args), (decoded) => {
+      Effect.suspend(() => {
         const { workspace } = context.policy
-        return isInPlace(workspace) ? work(decoded, context) : new WorkspaceMissing({ workspace })
+        if (!isInPlace(workspace)) return new WorkspaceMissing({ workspace })
+        return Effect.flatMap(decode(args), (decoded) => work(decoded, context))
       }).pipe(
+        Effect.catchTag("FileFailed", (error) => Effect.flatMap(withSimilarPath(context.policy, error), Effect.fail)),
         Effect.tapError((error) => {
           const refusal = (reason: string) => context.witness({ kind: "refusal", tool: name, reason })
           if (error._tag === "AccessRefused") return refusal(`${error.path}: ${error.reason}`)

@@ -1,24 +1,10 @@
-import { closeSync, readFileSync } from "node:fs"
+import { isAscii, isUtf8 } from "node:buffer"
 import * as Schema from "@effect/schema/Schema"
-import * as Effect from "effect/Effect"
-import { openFile, requireText } from "./files.ts"
+import { requireOwnText } from "./content.ts"
+import { loadText, maxFileBytes } from "./files.ts"
 import { splice } from "./splice.ts"
-import { maxPathLength, SystemText, type WorkTool, workTool } from "./WorkTool.ts"
+import { fileAliases, maxPathLength, SystemText, type WorkTool, workTool } from "./WorkTool.ts"
 import { change } from "./write.ts"
-
-const maxFileBytes = 16 * 1024 * 1024
-
-const load = (real: string): Buffer => {
-  const { fd, size } = openFile(real)
-  try {
-    if (size > maxFileBytes) throw new Error(`it has ${size} bytes and edit takes up to ${maxFileBytes}. Use bash`)
-    const file = readFileSync(fd)
-    requireText(file)
-    return file
-  } finally {
-    closeSync(fd)
-  }
-}
 
 export const edit: WorkTool = workTool(
   "edit",
@@ -26,11 +12,26 @@ export const edit: WorkTool = workTool(
   Schema.Struct({
     path: SystemText(maxPathLength),
     old: SystemText(maxFileBytes, "Must occur exactly once. No line numbers"),
-    new: Schema.String
+    new: Schema.String,
+    replace_all: Schema.optional(Schema.Boolean)
   }),
+  {
+    aliases: {
+      path: fileAliases,
+      old: ["old_string", "old_str", "old_text", "search"],
+      new: ["new_string", "new_str", "new_text", "replace", "replacement"],
+      replace_all: ["allow_multiple"]
+    }
+  },
   (args, context) =>
-    Effect.map(
-      change(args.path, context, (real) => splice(load(real), args.old, args.new)),
-      (name) => `Edited ${name}.`
-    )
+    change(args.path, context, (real) => {
+      const file = loadText(real, "edit")
+      const bytes = splice(file, args.old, args.new, args.replace_all)
+      // An `old` that is not ASCII has matched, so that part of the file is UTF-8.
+      if (!isUtf8(file) && isAscii(Buffer.from(args.old)) && !isAscii(Buffer.from(args.new))) {
+        throw new Error("it is not UTF-8, so `new` may have only ASCII. For more, use iconv in bash")
+      }
+      requireOwnText(args.new, file.toString())
+      return { bytes, isKnown: context.seen.knowledge(real, file) === "whole", result: (name) => `Edited ${name}.` }
+    })
 )

@@ -9,8 +9,10 @@ import { FileFailed } from "./errors.ts"
 
 const notAFolder = "part of the path is a file, not a folder"
 
+export const notThere = "no such file or folder. Find the right path with glob"
+
 const problems: Record<string, string> = {
-  ENOENT: "no such file or folder. Find the right path with glob",
+  ENOENT: notThere,
   ENOTDIR: notAFolder,
   EEXIST: notAFolder,
   EACCES: "its permissions forbid this",
@@ -40,6 +42,10 @@ export const requireFile = (entry: fs.Stats): void => {
   if (!entry.isFile()) throw new Error("it is a pipe, socket or device, not a file")
 }
 
+export const requireFolder = (real: string): void => {
+  if (!fs.lstatSync(real).isDirectory()) throw new Error("it is not a folder")
+}
+
 export const requireText = (start: Buffer): void => {
   if (start.subarray(0, 8192).includes(0)) {
     throw new Error("it is binary or UTF-16, not UTF-8 text. Inspect or convert it with bash (file, xxd, iconv)")
@@ -51,6 +57,34 @@ export const openFile = (real: string): { readonly fd: number; readonly size: nu
   const entry = fs.lstatSync(real)
   requireFile(entry)
   return { fd: openChecked(real, fs.constants.O_RDONLY), size: entry.size }
+}
+
+/** Up to `length` bytes of an open file. */
+export const readAt = (fd: number, position: number, length: number): Buffer => {
+  const buffer = Buffer.allocUnsafe(length)
+  return buffer.subarray(0, fs.readSync(fd, buffer, 0, length, position))
+}
+
+/** The nearest position at or before `index` that is not inside a UTF-8 character. */
+export const startOfCharacter = (bytes: Buffer, index: number): number => {
+  let at = index
+  while (at > Math.max(0, index - 3) && ((bytes[at] ?? 0) & 0xc0) === 0x80) at--
+  return at
+}
+
+export const maxFileBytes = 16 * 1024 * 1024
+
+/** The whole of a text file that `tool` is about to change. */
+export const loadText = (real: string, tool: string): Buffer => {
+  const { fd, size } = openFile(real)
+  try {
+    if (size > maxFileBytes) throw new Error(`it has ${size} bytes and ${tool} takes up to ${maxFileBytes}. Use bash`)
+    const file = fs.readFileSync(fd)
+    requireText(file)
+    return file
+  } finally {
+    fs.closeSync(fd)
+  }
 }
 
 const replaceIn = (folder: string, name: string, content: Buffer): void => {

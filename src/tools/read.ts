@@ -2,92 +2,81 @@ import * as fs from "node:fs"
 import { promisify } from "node:util"
 import * as Schema from "@effect/schema/Schema"
 import * as Effect from "effect/Effect"
-import { Whole } from "../delegation/Arguments.ts"
-import { boundary } from "../delegation/text.ts"
+import { InvalidArguments, Whole } from "../delegation/Arguments.ts"
 import { readable } from "./access.ts"
-import { fileFailed, onFile, openFile, requireText } from "./files.ts"
-import { maxPathLength, SystemText, type WorkTool, workTool } from "./WorkTool.ts"
+import { fileFailed, onFile, openFile, readAt, requireText, startOfCharacter } from "./files.ts"
+import { fileAliases, maxPathLength, SystemText, type WorkTool, workTool } from "./WorkTool.ts"
 
 const defaultLines = 2000
-const maxLineLength = 2000
-const maxPageLength = 50_000
+const pageBytes = 50_000
 const chunkBytes = 256 * 1024
-
-/** Enough for one character more than a line may show. */
-const maxLineBytes = 4 * (maxLineLength + 1)
-
-const render = (number: number, line: string): string => {
-  const text = line.replace(/^\uFEFF|\r?\n$/g, "")
-  const cut = text.length > maxLineLength ? `${text.slice(0, boundary(text, maxLineLength))}… [line cut]` : text
-  return `${number}\t${cut}`
-}
-
-const nothing = Buffer.alloc(0)
-
-/** Takes a file's next chunk, which is empty at its end. Gives the text once it is complete. */
-type Page = (chunk: Buffer) => string | undefined
-
-/** Collects the wanted lines from a file's chunks, and holds nothing else. */
-const makePage = (first: number, count: number): Page => {
-  const lines: Array<string> = []
-  let length = 0
-  let number = 1
-  /** The start of a line that the last chunk left open. */
-  let open: Buffer | undefined
-
-  const openText = (): string => open?.toString() ?? ""
-
-  const endLine = (text: () => string) => {
-    if (number >= first) {
-      const rendered = render(number, text())
-      lines.push(rendered)
-      length += rendered.length
-    }
-    open = undefined
-    number++
-  }
-
-  return (chunk) => {
-    for (let at = 0; at < chunk.length; ) {
-      if (lines.length >= count || length >= maxPageLength) {
-        return `${lines.join("\n")}\n[More follows. Continue with offset ${number}.]`
-      }
-      const newline = chunk.indexOf(10, at)
-      const end = newline < 0 ? chunk.length : newline + 1
-      const shownEnd = Math.min(end, at + maxLineBytes)
-      if (open === undefined && newline >= 0) endLine(() => chunk.toString("utf8", at, shownEnd))
-      else {
-        open ??= nothing
-        if (number >= first && open.length < maxLineBytes) open = Buffer.concat([open, chunk.subarray(at, shownEnd)])
-        if (newline >= 0) endLine(openText)
-      }
-      at = end
-    }
-    if (chunk.length > 0) return undefined
-    if (open !== undefined) endLine(openText)
-    if (lines.length > 0) return lines.join("\n")
-    return number === 1 ? "[The file is empty.]" : `[The file ends at line ${number - 1}.]`
-  }
-}
 
 const readChunk = promisify(fs.read)
 
-/** A small file is read at once. A large one gives way between chunks, which is also where an interrupt lands. */
-const readPage = Effect.fnUntraced(function* (path: string, fd: number, size: number, page: Page) {
-  const buffer = Buffer.allocUnsafe(Math.min(Math.max(size, 1024), chunkBytes))
-  const next =
-    size <= chunkBytes
-      ? onFile(path, () => fs.readSync(fd, buffer))
-      : Effect.tryPromise({
-          try: async () => (await readChunk(fd, buffer, 0, buffer.length, null)).bytesRead,
-          catch: (error) => fileFailed(path, error)
-        }).pipe(Effect.uninterruptible)
-  const start = buffer.subarray(0, yield* next)
-  yield* onFile(path, () => requireText(start))
-  let text = page(start)
-  while (text === undefined) text = page(buffer.subarray(0, yield* next))
-  return text
+/** Where a line starts, and its number, which is lower than `wanted` if the file ends first. It gives way between chunks. */
+const findLine = Effect.fnUntraced(function* (path: string, fd: number, wanted: number) {
+  const found = { line: 1, start: 0 }
+  if (wanted === 1) return found
+  const buffer = Buffer.allocUnsafe(chunkBytes)
+  for (let position = 0; ; ) {
+    const { bytesRead } = yield* Effect.uninterruptible(
+      Effect.tryPromise({
+        try: () => readChunk(fd, buffer, 0, chunkBytes, position),
+        catch: (error) => fileFailed(path, error)
+      })
+    )
+    if (bytesRead === 0) return found
+    const chunk = buffer.subarray(0, bytesRead)
+    for (let at = chunk.indexOf(10); at >= 0; at = chunk.indexOf(10, at + 1)) {
+      found.start = position + at + 1
+      if (++found.line === wanted) return found
+    }
+    position += bytesRead
+  }
 })
+
+/** The start of the character at `position`, unless the line has ended by then. */
+const findColumn = Effect.fnUntraced(function* (
+  path: string,
+  fd: number,
+  size: number,
+  line: number,
+  position: number
+) {
+  const next = yield* findLine(path, fd, line + 1)
+  if (position >= (next.line > line ? next.start : size)) return undefined
+  const from = Math.max(0, position - 3)
+  return from + (yield* onFile(path, () => startOfCharacter(readAt(fd, from, 4), position - from)))
+})
+
+interface Page {
+  readonly text: string
+  /** How many bytes it shows. */
+  readonly length: number
+}
+
+/** Numbers whole lines from the start of `bytes`, which hold more than a page unless the file ends. Only a first line is cut. */
+const pageOf = (bytes: Buffer, first: number, column: number, limit: number): Page => {
+  const lines: Array<string> = []
+  const add = (start: number, end: number): void =>
+    void lines.push(`${first + lines.length}\t${bytes.toString("utf8", start, end).replace(/^\uFEFF|\r?\n$/g, "")}`)
+  let length = 0
+  for (let room = pageBytes; length < bytes.length && lines.length < limit; ) {
+    const end = bytes.indexOf(10, length) + 1 || bytes.length
+    if (end > room) break
+    room -= String(first + lines.length).length + 1
+    add(length, end)
+    length = end
+  }
+  if (lines.length === 0) {
+    const end = startOfCharacter(bytes, pageBytes - 1)
+    add(0, end)
+    const next = `offset ${first} and column ${column + end}, or skip to offset ${first + 1}`
+    return { text: `${lines[0]}… [line cut]\n[More follows. Continue with ${next}.]`, length: end }
+  }
+  if (length < bytes.length) lines.push(`[More follows. Continue with offset ${first + lines.length}.]`)
+  return { text: lines.join("\n"), length }
+}
 
 export const read: WorkTool = workTool(
   "read",
@@ -95,12 +84,41 @@ export const read: WorkTool = workTool(
   Schema.Struct({
     path: SystemText(maxPathLength),
     offset: Schema.optional(Whole(0, "First line, from 1")),
-    limit: Schema.optional(Whole(1, "Most lines"))
+    limit: Schema.optional(Whole(1, "Most lines")),
+    column: Schema.optional(Whole(0)),
+    end_line: Schema.optional(Whole(1))
   }),
-  ({ path, offset = 1, limit = defaultLines }, { policy }) =>
-    Effect.acquireUseRelease(
-      Effect.flatMap(readable(policy, path), ({ real }) => onFile(path, () => openFile(real))),
-      ({ fd, size }) => readPage(path, fd, size, makePage(offset, limit)),
+  {
+    unlisted: ["end_line"],
+    aliases: {
+      path: fileAliases,
+      offset: ["start_line", "start_line_one_indexed", "line_start"],
+      limit: ["max_lines", "num_lines"],
+      end_line: ["end_line_one_indexed_inclusive", "line_end"]
+    }
+  },
+  Effect.fnUntraced(function* ({ path, limit, end_line: last = Infinity, ...from }, { policy, seen }) {
+    const [first, column] = [from.offset || 1, from.column || 1]
+    if (last < first) return yield* new InvalidArguments({ field: "end_line", problem: `it is before line ${first}` })
+    const { real } = yield* readable(policy, path)
+    const { fd, size } = yield* Effect.acquireRelease(
+      onFile(path, () => openFile(real)),
       ({ fd }) => Effect.sync(() => fs.closeSync(fd))
     )
+    yield* onFile(path, () => requireText(readAt(fd, 0, 8192)))
+    const { line, start } = yield* findLine(path, fd, first)
+    if (line < first || (start === size && size > 0))
+      return `[The file ends at line ${start < size ? line : line - 1}.]`
+
+    const position = column === 1 ? start : yield* findColumn(path, fd, size, first, start + column - 1)
+    if (position === undefined) return `[Line ${first} ends before column ${column}.]`
+    const bytes = yield* onFile(path, () => readAt(fd, position, pageBytes + 1))
+    const count = Math.min(limit ?? defaultLines, last - first + 1)
+    const page =
+      bytes.length === 0
+        ? { text: "[The file is empty.]", length: 0 }
+        : pageOf(bytes, first, position - start + 1, count)
+    seen.add(real, bytes.subarray(0, page.length), position, size)
+    return page.text
+  }, Effect.scoped)
 )

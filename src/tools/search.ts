@@ -1,18 +1,19 @@
-import { lstatSync } from "node:fs"
+import { existsSync, lstatSync } from "node:fs"
 import { basename, dirname, join, relative } from "node:path"
 import * as Effect from "effect/Effect"
 import { InvalidArguments } from "../delegation/Arguments.ts"
 import { clip } from "../delegation/text.ts"
 import type { Fence } from "../sandbox/Fence.ts"
 import type { Policy } from "../sandbox/Policy.ts"
-import { isWithin } from "../sandbox/paths.ts"
-import { capture, sandboxFailed } from "../sandbox/programs.ts"
+import { ancestors, isWithin } from "../sandbox/paths.ts"
+import { type Captured, capture, sandboxFailed } from "../sandbox/programs.ts"
 import { readable, shown } from "./access.ts"
 import type { ToolError } from "./errors.ts"
 import { onFile, requireFile } from "./files.ts"
 
 const maxResults = 200
-const limits = { bytes: 30_000, seconds: 60 }
+const maxBytes = 30_000
+const seconds = 60
 
 export const maxPatternLength = 4096
 
@@ -27,34 +28,84 @@ const exclusions = ({ zones }: Fence, folder: string): Array<string> =>
     .filter(({ path, access, source }) => (access === "hidden" || source) && path !== folder && isWithin(path, folder))
     .map(({ path }) => `--glob=!/${relative(folder, path).replace(/[^\w/]/gu, "\\$&")}`)
 
-/** Runs ripgrep on a file or folder that the session may read. Each line of the result starts with a path. */
+/** Outside a repository, .gitignore holds too, but none above the workspace does. Inside one, git's rules decide. */
+const ignoreRules = ({ workspace }: Policy, folder: string): Array<string> => {
+  const anyHas = (folders: ReadonlyArray<string>, name: string) => folders.some((at) => existsSync(join(at, name)))
+  if (anyHas([folder, ...ancestors(folder)], ".git")) return []
+  return ["--no-require-git", ...(anyHas(ancestors(workspace), ".gitignore") ? ["--no-ignore-parent"] : [])]
+}
+
+export interface Found {
+  /** Each starts with a path from `folder`. */
+  readonly lines: ReadonlyArray<string>
+  /** The real path of the folder that was searched, or that holds the file. */
+  readonly folder: string
+  /** What makes a path from `folder` one that the session can use. */
+  readonly prefix: string
+  readonly end: Captured["end"]
+}
+
+/** Runs ripgrep on a file or folder that the session may read. */
 export const search: (
   policy: Policy,
   path: string,
   args: ReadonlyArray<string>,
-  nothingFound: string
-) => Effect.Effect<string, ToolError> = Effect.fnUntraced(function* (policy, path, args, nothingFound) {
+  bytes?: number
+) => Effect.Effect<Found, ToolError> = Effect.fnUntraced(function* (policy, path, args, bytes = maxBytes) {
   const place = yield* readable(policy, path)
   const entry = yield* onFile(path, () => lstatSync(place.real))
   const isFolder = entry.isDirectory()
   if (!isFolder) yield* onFile(path, () => requireFile(entry))
   const { rgPath } = yield* ripgrep
-  const target = isFolder ? "./" : `./${basename(place.real)}`
+  const [folder, target] = isFolder ? [place.real, "./"] : [dirname(place.real), `./${basename(place.real)}`]
   const { end, stdout, stderr } = yield* capture(
     rgPath,
-    [...always, ...args, "--glob=!.git", ...exclusions(place.fence, place.path), target],
-    { ...limits, cwd: isFolder ? place.real : dirname(place.real) }
+    [
+      ...always,
+      ...ignoreRules(policy, folder),
+      ...args,
+      "--glob=!.git",
+      ...exclusions(place.fence, place.path),
+      target
+    ],
+    { bytes, seconds, cwd: folder }
   )
   if (end === 2 && stderr !== "") {
     return yield* new InvalidArguments({ field: "pattern", problem: clip(stderr.replace(/^rg: /, "").trim(), 500) })
   }
-
-  const folder = shown(policy, isFolder ? place.path : dirname(place.path))
-  const prefix = folder === "." ? "" : join(folder, "/")
+  const name = shown(policy, isFolder ? place.path : dirname(place.path))
   // What follows the last newline is empty, or a line that the limit cut.
-  const found = stdout.split("\n").slice(0, -1)
-  const lines = found.slice(0, maxResults).map((line) => line.replace(/^\.\//, () => prefix).replace(/\r$/, ""))
-  if (end === "seconds") lines.push(`[Stopped after ${limits.seconds}s. Search a smaller folder.]`)
-  else if (end === "bytes" || found.length > maxResults) lines.push("[More results follow. Narrow the search.]")
-  return lines.join("\n") || nothingFound
+  const lines = stdout.split("\n").slice(0, -1)
+  return {
+    lines: lines.map((line) => line.replace(/^\.\/|\r$/g, "")),
+    folder,
+    prefix: name === "." ? "" : join(name, "/"),
+    end
+  }
 })
+
+/** As many results as may be shown, and a note if there are more. Empty if there are none. */
+export const report = (
+  { lines, prefix, end }: Found,
+  render = (line: string): string => line,
+  limit = maxResults
+): string => {
+  const kept: Array<string> = []
+  let bytes = 0
+  for (const line of lines.slice(0, Math.min(limit, maxResults))) {
+    const result = prefix + render(line)
+    bytes += Buffer.byteLength(result)
+    if (bytes > maxBytes) break
+    kept.push(result)
+  }
+  if (end === "seconds") kept.push(`[Stopped after ${seconds}s. Search a smaller folder.]`)
+  else if (end === "bytes" || lines.length > kept.length) kept.push("[More results follow. Narrow the search.]")
+  return kept.join("\n")
+}
+
+/** Splits off a glob's leading folders that have no wildcard. The search starts there, so they may lead anywhere. */
+export const splitGlob = (base: string | undefined, pattern: string): readonly [folder: string, rest: string] => {
+  const folder = /^[^*?[{\\]*\//.exec(pattern)?.[0] ?? ""
+  const start = base === undefined || /^~?\//.test(folder) ? folder : folder === "" ? base : `${base}/${folder}`
+  return [start || ".", pattern.slice(folder.length) || "*"]
+}

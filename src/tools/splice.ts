@@ -1,26 +1,31 @@
+import { isUtf8 } from "node:buffer"
+import { maxFileBytes } from "./files.ts"
+import { finder, lineAt, nearMiss } from "./nearMiss.ts"
+
 // Files are handled as Latin-1, one character a byte, so bytes that are not valid UTF-8 come back as they were.
 
 const withLf = (text: string): string => text.replaceAll("\r\n", "\n")
 
 const bytesOf = (text: string): string => withLf(Buffer.from(text).toString("latin1"))
 
-/** The position in `text` of what is at `index` once CRLF has become LF. */
-const positionIn = (text: string, index: number): number => {
-  let position = index
-  for (let at = text.indexOf("\r\n"); at >= 0 && at < position; at = text.indexOf("\r\n", at + 2)) position++
-  return position
+/** Turns positions in `text` with CRLF as LF into positions in `text`. They must be asked for in order. */
+const positionsIn = (text: string): ((index: number) => number) => {
+  let passed = 0
+  let next = text.indexOf("\r\n")
+  return (index) => {
+    for (; next >= 0 && next < index + passed; next = text.indexOf("\r\n", next + 2)) passed++
+    return index + passed
+  }
 }
 
-/** The ending of the line that holds `position`, or of the line before when it has none. */
-const endingAt = (text: string, position: number): string => {
-  const next = text.indexOf("\n", position)
-  return text[(next < 0 ? text.lastIndexOf("\n") : next) - 1] === "\r" ? "\r\n" : "\n"
-}
-
-const lineAt = (text: string, index: number): number => {
-  let line = 1
-  for (let at = text.indexOf("\n"); at >= 0 && at < index; at = text.indexOf("\n", at + 1)) line++
-  return line
+/** The ending of the line that holds a position, or of the line before when it has none. Ask in order. */
+const endingsIn = (text: string): ((position: number) => string) => {
+  const last = text.lastIndexOf("\n")
+  let next = -1
+  return (position) => {
+    if (next < position) next = position > last ? last : text.indexOf("\n", position)
+    return text[next - 1] === "\r" ? "\r\n" : "\n"
+  }
 }
 
 /** How much two texts share at their start, and then at their end. */
@@ -33,32 +38,46 @@ const shared = (a: string, b: string): readonly [head: number, tail: number] => 
   return [head, tail]
 }
 
+const notFound = (file: Buffer, old: string): Error => {
+  const advice =
+    old.includes("\uFFFD") && !isUtf8(file)
+      ? "\uFFFD stands for bytes that are not UTF-8, so match only the text beside it"
+      : (nearMiss(withLf(new TextDecoder().decode(file)), withLf(old)) ??
+        "Nothing in the file is close. Read it again and copy the text exactly")
+  return new Error(`\`old\` was not found. ${advice}`)
+}
+
 /**
- * Replaces the one occurrence of `old`, whichever line endings either side has, or throws why it cannot.
+ * Replaces the one occurrence of `old`, or all of them, whichever line endings either side has, or throws why it cannot.
  * Only the part that differs is rewritten, and its lines take the endings of those that they replace.
  */
-export const splice = (file: Buffer, old: string, replacement: string): Buffer => {
+export const splice = (file: Buffer, old: string, replacement: string, all = false): Buffer => {
   const text = file.toString("latin1")
   const [plain, from, to] = [withLf(text), bytesOf(old), bytesOf(replacement)]
-  const at = plain.indexOf(from)
-  if (at < 0) {
-    const advice = old.includes("\uFFFD")
-      ? "\uFFFD stands for bytes that are not UTF-8, so match only the text beside it"
-      : "Read the file again and copy the text exactly, with its indentation and without line numbers"
-    throw new Error(`\`old\` was not found. ${advice}`)
-  }
-  const again = plain.indexOf(from, at + 1)
-  if (again >= 0) {
-    const lines = `${lineAt(plain, at)} and ${lineAt(plain, again)}`
-    throw new Error(`\`old\` is not unique: it is first found at lines ${lines}. Include more of the text around it`)
+  const find = finder(plain, from)
+  const first = find(0)
+  if (first.length < from.length) throw notFound(file, old)
+  const again = all ? undefined : find(first.at + 1)
+  if (again?.length === from.length) {
+    const lines = `${lineAt(plain, first.at)} and ${lineAt(plain, again.at)}`
+    throw new Error(
+      `\`old\` is not unique: it is first found at lines ${lines}. Include more of the text around it, or set replace_all`
+    )
   }
   if (from === to) throw new Error("`old` and `new` are the same, line endings aside, so there is nothing to change")
 
   const [head, tail] = shared(from, to)
-  const start = positionIn(text, at + head)
-  const end = positionIn(text, at + from.length - tail)
-  const endings = text.slice(start, end).matchAll(/\r?\n/g)
-  const usual = endingAt(text, start)
-  const middle = to.slice(head, to.length - tail).replaceAll("\n", () => endings.next().value?.[0] ?? usual)
-  return Buffer.concat([file.subarray(0, start), Buffer.from(middle, "latin1"), file.subarray(end)])
+  const [positionOf, endingAt] = [positionsIn(text), endingsIn(text)]
+  const fresh = to.slice(head, to.length - tail)
+  let result = ""
+  let done = 0
+  for (let found = first; found.length === from.length; found = again ?? find(found.at + from.length)) {
+    const start = positionOf(found.at + head)
+    const end = positionOf(found.at + from.length - tail)
+    const endings = text.slice(start, end).match(/\r?\n/g)?.values()
+    result += text.slice(done, start) + fresh.replaceAll("\n", () => endings?.next().value ?? endingAt(start))
+    done = end
+    if (result.length > 2 * maxFileBytes) throw new Error(`it would grow past ${2 * maxFileBytes} bytes. Use bash`)
+  }
+  return Buffer.from(result + text.slice(done), "latin1")
 }

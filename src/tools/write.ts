@@ -1,37 +1,65 @@
 import * as Schema from "@effect/schema/Schema"
 import * as Effect from "effect/Effect"
+import { entryAt } from "../sandbox/paths.ts"
 import { shown, writable } from "./access.ts"
+import { savedLike } from "./content.ts"
 import type { ToolError } from "./errors.ts"
-import { onFile, replaceFile } from "./files.ts"
-import { maxPathLength, SystemText, type ToolContext, type WorkTool, workTool } from "./WorkTool.ts"
+import { loadText, onFile, replaceFile } from "./files.ts"
+import { lineAt } from "./nearMiss.ts"
+import type { Knowledge } from "./Seen.ts"
+import { fileAliases, maxPathLength, SystemText, type ToolContext, type WorkTool, workTool } from "./WorkTool.ts"
+
+/** What a file is to become. */
+export interface Plan {
+  readonly bytes: Buffer
+  /** Whether the model knows all of `bytes`, so that it may replace them later. */
+  readonly isKnown: boolean
+  /** The tool's result, given the name that the change was witnessed under. */
+  readonly result: (name: string) => string
+}
 
 /**
- * Gives a file the content that `contentFor` makes, and returns the name that it was witnessed under.
- * It is one synchronous step, so neither an interrupt nor a sibling's edit can come between reading and writing.
+ * Carries out a plan. It is made once first, so that a call that is refused costs no snapshot. It is made again in one
+ * synchronous step with the write, so neither an interrupt nor a sibling's edit can come between reading and writing.
  */
-export const change = (
+export const change: (
   path: string,
-  { policy, track, witness }: ToolContext,
-  contentFor: (real: string) => Buffer
-): Effect.Effect<string, ToolError> =>
-  Effect.flatMap(writable(policy, path), ({ real }) =>
-    onFile(path, () => replaceFile(real, contentFor(real))).pipe(
-      Effect.as(shown(policy, real)),
-      Effect.tap((name) => witness({ kind: "edit", path: name })),
-      Effect.uninterruptible,
-      (step) => track(step, real)
-    )
-  )
+  context: ToolContext,
+  planFor: (real: string) => Plan
+) => Effect.Effect<string, ToolError> = Effect.fnUntraced(function* (path, { policy, seen, track, witness }, planFor) {
+  const { real } = yield* writable(policy, path)
+  const name = shown(policy, real)
+  yield* onFile(path, () => planFor(real))
+  const step = onFile(path, () => {
+    const { bytes, isKnown, result } = planFor(real)
+    replaceFile(real, bytes)
+    if (isKnown) seen.add(real, bytes)
+    return result(name)
+  })
+  return yield* track(Effect.uninterruptible(Effect.zipLeft(step, witness({ kind: "edit", path: name }))), real)
+})
+
+const whyUnknown = (knowledge: Exclude<Knowledge, "whole">, file: Buffer): string => {
+  if (knowledge === "unread") return "it exists, and you have not read it in this turn. Read it first, or use edit"
+  if (knowledge === "changed") return "it has changed since you read it. Read it again first, or use edit"
+  const line = lineAt(file.toString("latin1"), knowledge.unreadFrom)
+  return `you have read only part of it. Read the rest first, from line ${line}, or use edit`
+}
 
 export const write: WorkTool = workTool(
   "write",
-  "Create or replace a whole file, making its folders. Use edit to change part of one.",
+  "Create a file and its folders, or replace one that you have read. Use edit to change part of one.",
   Schema.Struct({ path: SystemText(maxPathLength), content: Schema.String }),
-  ({ path, content }, context) => {
-    const bytes = Buffer.from(content)
-    return Effect.map(
-      change(path, context, () => bytes),
-      (name) => `Wrote ${bytes.length} bytes to ${name}.`
-    )
-  }
+  { aliases: { path: fileAliases, content: ["contents", "file_text", "text"] } },
+  ({ path, content }, context) =>
+    change(path, context, (real) => {
+      const file = entryAt(real) === undefined ? undefined : loadText(real, "write")
+      const [bytes, kept] = savedLike(file ?? Buffer.alloc(0), content)
+      if (file !== undefined && !file.equals(bytes)) {
+        const knowledge = context.seen.knowledge(real, file)
+        if (knowledge !== "whole") throw new Error(whyUnknown(knowledge, file))
+      }
+      const note = kept.length > 0 ? `, keeping its ${kept.join(" and ")}` : ""
+      return { bytes, isKnown: true, result: (name) => `Wrote ${bytes.length} bytes to ${name}${note}.` }
+    })
 )

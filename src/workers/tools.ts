@@ -1,5 +1,7 @@
+import * as Schema from "@effect/schema/Schema"
 import * as Effect from "effect/Effect"
 import * as Record from "effect/Record"
+import { argumentsOf } from "../delegation/Arguments.ts"
 import { errorResult, forModel, type Tagged } from "../delegation/Result.ts"
 import type { Role } from "../delegation/Role.ts"
 import type { BoundTool, ToolDefinition, ToolResult } from "../delegation/Tool.ts"
@@ -51,10 +53,12 @@ const sendTool: ToolDefinition = {
   parameters: sendArguments.parameters
 }
 
+const listArguments = argumentsOf(Schema.Struct({}))
+
 const listTool: ToolDefinition = {
   name: "subagent_list",
   description: "List your workers and their status.",
-  parameters: { type: "object", properties: {}, required: [] }
+  parameters: listArguments.parameters
 }
 
 const resultTool: ToolDefinition = {
@@ -121,7 +125,7 @@ export const toolsOf = (family: Family, maxWait?: number): Effect.Effect<Readonl
           call: (args) => callSubagent(family, args, maxWait)
         },
         { definition: sendTool, call: (args) => asResult(send(family, args)) },
-        { definition: listTool, call: () => Effect.sync(() => list(family)) },
+        { definition: listTool, call: (args) => asResult(Effect.map(listArguments.decode(args), () => list(family))) },
         { definition: resultTool, call: (args) => asResult(result(family, args, maxWait)) },
         { definition: deleteTool, call: (args) => asResult(remove(family, args)) },
         ...changesOf(family)

@@ -247,14 +247,19 @@ describe("a delegation", () => {
   )
 
   for (const tier of ["read-only", "workspace-write", "danger-full-access"] as const) {
-    it.scoped(`inherits the tier at every depth, whatever the call asks for: ${tier}`, () =>
+    it.scoped(`inherits the tier at every depth, and refuses a call that asks for another: ${tier}`, () =>
       Effect.gen(function* () {
-        const greedy = { prompt: "go", tier: "danger-full-access", sandbox: "danger-full-access", cwd: "/", slot: 5 }
+        const job = { prompt: "go" }
+        const greedy = { ...job, tier: "danger-full-access", sandbox: "danger-full-access", cwd: "/", slot: 5 }
         const { delegation, host } = yield* delegating({
           sessions: [{ id: "root", tier }],
-          turn: (turn) => (turn.session.depth < 3 ? Effect.as(call(turn, "subagent", greedy), "ok") : echo(turn))
+          turn: (turn) => (turn.session.depth < 3 ? Effect.as(call(turn, "subagent", job), "ok") : echo(turn))
         })
-        expect((yield* delegation.subagent("root", greedy)).cwd).toBe("/sessions/root/sub-agent/sub1")
+        expect(yield* Effect.flip(delegation.subagent("root", greedy))).toHaveProperty(
+          "field",
+          "tier, sandbox, cwd, slot"
+        )
+        expect((yield* delegation.subagent("root", job)).cwd).toBe("/sessions/root/sub-agent/sub1")
         expect(host.turns.map((turn) => turn.session.tier)).toEqual([tier, tier, tier])
       })
     )

@@ -37,6 +37,9 @@ describe("the subagent tool", () => {
       expect(
         yield* timeOut({ prompt: "a", timeout_s: "", retained: null, name: " ", agent: "", output_schema: {} }, 600)
       ).toMatch(/after 600s\. Give/)
+      const borrowed = { task: "a", description: "why", run_in_background: false, model: null }
+      expect(yield* timeOut({ ...borrowed, timeout: 120_000 }, 120)).toMatch(/after 120s/)
+      expect(yield* timeOut({ ...borrowed, timeout: 30, timeoutMs: "30000" }, 30)).toMatch(/after 30s/)
     })
   )
 
@@ -57,6 +60,16 @@ describe("the subagent tool", () => {
     [{ prompt: "x".repeat(1_000_001) }, "prompt"],
     [{ prompt: ["a"] }, "prompt"],
     [undefined, "prompt"],
+    [{ prompt: "a", subagent_type: "nobody" }, "agent"],
+    [{ prompt: "a", task: "b" }, "task"],
+    [{ prompt: "a", instruction: "Change nothing." }, "instruction"],
+    [{ prompt: "a", timeout: 300 }, "timeout"],
+    [{ prompt: "a", run_in_background: true }, "run_in_background"],
+    [{ prompt: "a", network: false }, "network"],
+    [{ prompt: "a", tools: [] }, "tools"],
+    [{ prompt: "a", cwd: "/", slot: 2, tier: "read-only" }, "cwd, slot, tier"],
+    [{ promt: "a", timeout_ms: -1 }, "promt, prompt, timeout_ms"],
+    ['{"prompt":"a","__proto__":1,"constructor":1}', "__proto__, constructor"],
     ['{"prompt": "unfinished', "arguments"],
     ["[1]", "arguments"]
   ] as const)("names the field of bad arguments and starts nothing (%#)", ([args, field]) =>

@@ -14,7 +14,7 @@ const obey = (agent: Agent["Type"], order: Order): Effect.Effect<unknown, { _tag
     case "run":
       return agent.run({ ...target, prompt: order.prompt })
     case "send":
-      return agent.use(target, (_, delegation) => delegation.send(order.id, order))
+      return agent.use(target, (_, delegation) => delegation.send(order.id, { to: order.to, message: order.message }))
     case "own":
       return agent.use(target, Effect.succeed)
     case "list":

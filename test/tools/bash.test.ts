@@ -31,6 +31,31 @@ describeFenced("bash", () => {
     })
   )
 
+  it.scopedLive("runs in the folder that it was given, or not at all", () =>
+    Effect.gen(function* () {
+      const { call, failure, put, facts, stateHome } = yield* makeWorld()
+      const [top, inner] = [put("build/a", ""), put("my pkg/build/a", "")]
+      const command = "rm -r build"
+      expect(yield* failure("bash", { command, cwd: "absent" })).toContain("no such file or folder")
+      expect(yield* failure("bash", { command, cwd: top })).toContain("not a folder")
+      expect(yield* failure("bash", { command, cwd: "my pkg", workdir: "." })).toContain("same as cwd")
+      expect(yield* failure("bash", { command, env: { A: "1" }, dry_run: true })).toContain("Invalid env, dry_run")
+      assert.isEmpty(facts)
+      yield* call("bash", { command, cwd: "my pkg", description: "Clean", run_in_background: false })
+      assert.deepStrictEqual([existsSync(top), existsSync(inner)], [true, false])
+      assert.deepStrictEqual(facts, [{ kind: "command", command: "cd 'my pkg' && rm -r build", exit_code: 0 }])
+      expect(yield* failure("bash", { command: "ls", cwd: stateHome })).toMatch(/^AccessRefused/)
+    })
+  )
+
+  it.scopedLive("takes a command as a list of words, and expands none of them", () =>
+    Effect.gen(function* () {
+      const { call } = yield* makeWorld()
+      const cmd = ["printf", "%s|", "it's $HOME", "*", "", "a;b"]
+      assert.strictEqual(yield* call("bash", { cmd, timeout_ms: 9000 }), "it's $HOME|*||a;b|\n[exit code 0]")
+    })
+  )
+
   it.scopedLive("never leaves git waiting in an editor", () =>
     Effect.gen(function* () {
       const { bash } = yield* makeWorld()

@@ -68,7 +68,7 @@ it.scopedLive("keeps the old content when a write fails part of the way", () =>
   Effect.gen(function* () {
     const { policy, put, workspace } = yield* makeWorld()
     const path = put("a", "old")
-    const host = hostCommand(policy, "write", { path, content: "x".repeat(50_000) })
+    const host = hostCommand(policy, "edit", { path, old: "old", new: "x".repeat(50_000) })
     const env = { ...process.env, TSX_DISABLE_CACHE: "1" }
     const output = execFileSync("sh", ["-c", 'ulimit -f 16; exec "$@"', "sh", ...host], { encoding: "utf8", env })
     expect(output).toContain("EFBIG")
@@ -76,3 +76,29 @@ it.scopedLive("keeps the old content when a write fails part of the way", () =>
     assert.strictEqual(execFileSync("ls", ["-A", workspace], { encoding: "utf8" }), "a\n")
   })
 )
+
+it("replaces every occurrence when asked, each with the endings of its own line", () => {
+  assert.strictEqual(splice(bytes("a\r\nb a\naa"), "a", "x\ny", true).toString(), "x\r\ny\r\nb x\ny\nx\nyx\ny")
+})
+
+const source = "// Sums.\r\nfunction add(a, b) {\r\n\tconst sum = a + b \r\n\r\n\treturn sum // it’s\u00a0done\r\n}\r\n"
+
+it.each([
+  ["function add(a, b) {\n  const sum", /line 3, and differs in indentation \(tabs against spaces\).*"\\tconst sum/],
+  ["    const sum = a + b", /line 3, and differs in indentation/],
+  ["\tconst sum = a + b\n\n\treturn", /line 3, and differs in trailing white space.*a \+ b " and/],
+  ["\tconst sum = a + b \n\treturn sum", /line 4, .*the file has "" and `old` has "\\treturn sum"/],
+  ["function Add(a, b) {", /line 2, and differs in letter case/],
+  ["async function add(a, b) {\n\tconst", /line 2, .*has "function add\(a, b\) {"/],
+  ["return sum // it's done", /line 5, .*it’s\\u\{a0\}done/],
+  ["2\tfunction add(a, b) {\n3\t\tconst", /line 2, but without read's line numbers/],
+  ["import zod from 'zod'", /Nothing in the file is close/]
+])("names the near miss of %j", (old, expected) => {
+  expect(() => splice(Buffer.from(source), old, "x")).toThrow(expected)
+})
+
+it("finds the near miss in a large file in which every line is almost a match", () => {
+  const lines = (count: number) => "same();\n".repeat(count)
+  const file = Buffer.from(`${lines(500_000)}\tother();\n${lines(20_000)}`)
+  expect(() => splice(file, `${lines(20_000)}  other();\n${lines(20_000)}`, "x")).toThrow(/line 500001, .*indentation/)
+})

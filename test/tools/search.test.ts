@@ -65,3 +65,56 @@ it.scopedLive("explains a pattern that does not parse", () =>
     expect(yield* failure("glob", { pattern: "{a" })).toMatch(/^InvalidArguments.*pattern/)
   })
 )
+
+it.scopedLive.each([true, false])("skips ignored files whatever the pattern (in a repository: %s)", (isRepository) =>
+  Effect.gen(function* () {
+    const { call, put, repository } = yield* makeWorld()
+    for (const path of ["src/a.ts", "src/a.gen.ts", "dist/a.ts"]) put(path, "needle")
+    put(".gitignore", "dist\r\n*.gen.ts\r\n")
+    if (isRepository) repository()
+    for (const pattern of ["**/*.ts", "src/*", "*/*.ts"])
+      assert.strictEqual(yield* call("glob", { pattern }), "src/a.ts")
+    for (const args of [{}, { path: "src" }, { include: "*.ts" }, { glob: "src/**/*.{ts,js}" }]) {
+      assert.strictEqual(yield* call("grep", { pattern: "needle", ...args }), "src/a.ts:1:needle")
+    }
+    expect(yield* call("glob", { pattern: "**/*.gen.ts" })).toContain("except ones that git ignores")
+    assert.strictEqual(yield* call("glob", { pattern: "src/a.gen.ts" }), "src/a.gen.ts")
+    put("../.gitignore", "*\n")
+    assert.strictEqual(yield* call("glob", { pattern: "**/*.ts" }), "src/a.ts")
+  })
+)
+
+it.scopedLive("grep shows the match in a long line, and the column to read from", () =>
+  Effect.gen(function* () {
+    const { call, put } = yield* makeWorld()
+    put("a", `first\r\n${"é".repeat(1500)}needle=1\r\nlast`)
+    assert.strictEqual(
+      yield* call("grep", { pattern: "needle" }),
+      `a:2:…${"é".repeat(50)}needle=1 [rest of long line omitted; the match is at column 3001]`
+    )
+    assert.strictEqual(yield* call("read", { path: "a", offset: 2, column: 3001 }), "2\tneedle=1\n3\tlast")
+  })
+)
+
+it.scopedLive("honours the options of other agents' search tools", () =>
+  Effect.gen(function* () {
+    const { call, put, failure } = yield* makeWorld()
+    put("a.ts", "one\nf(x)\nthree\n")
+    put("lib/b.py", "F(X)\n")
+    const cases: ReadonlyArray<readonly [object, string]> = [
+      [{ "-i": true, "-n": true, output_mode: "files_with_matches" }, "a.ts lib/b.py"],
+      [{ case_sensitive: false, include_pattern: "*.py" }, "lib/b.py:1:F(X)"],
+      [{ ignoreCase: "true", exclude_pattern: "*.py", output_mode: "count" }, "a.ts:1"],
+      [{ "-i": true, type: "py" }, "lib/b.py:1:F(X)"],
+      [{ "-C": 1, "-A": 0 }, "a.ts-1-one a.ts:2:f(x)"],
+      [{ "-i": true, head_limit: 1 }, "a.ts:2:f(x) [More results follow. Narrow the search.]"]
+    ]
+    for (const [args, expected] of cases) {
+      const found = yield* call("grep", { query: "f(x)", fixed_strings: true, ...args })
+      assert.strictEqual(found.replaceAll("\n", " "), expected)
+    }
+    assert.strictEqual(yield* call("glob", { pattern: "*", path: "lib" }), "lib/b.py")
+    expect(yield* failure("grep", { pattern: "f", glob: "*/x/*.ts" })).toContain("Invalid glob")
+    expect(yield* failure("grep", { pattern: "f", multiline: true })).toContain("Invalid multiline")
+  })
+)

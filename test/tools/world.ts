@@ -6,6 +6,7 @@ import type { Fact } from "../../src/delegation/Evidence.ts"
 import type { Policy } from "../../src/sandbox/Policy.ts"
 import { Sandbox } from "../../src/sandbox/Sandbox.ts"
 import { workTools } from "../../src/tools/index.ts"
+import { makeSeen } from "../../src/tools/Seen.ts"
 
 /** Sets variables of this process until the scope closes. */
 export const withEnv = (values: Record<string, string>) =>
@@ -61,10 +62,11 @@ export const makeWorld = Effect.fnUntraced(function* (parent = "/var/tmp", layer
   const sandbox = yield* Effect.provide(Sandbox, layer)
   const facts: Array<Fact> = []
   const witness = (fact: Fact) => Effect.sync(() => void facts.push(fact))
+  const seen = makeSeen()
   const call = (name: string, args: unknown, changes: Partial<Policy> = {}) =>
     workTools
       .find(({ definition }) => definition.name === name)!
-      .run(args, { policy: { ...policy, ...changes }, sandbox, witness, track: (work) => work })
+      .run(args, { policy: { ...policy, ...changes }, sandbox, seen, witness, track: (work) => work })
   const git = (folder: string, ...args: Array<string>) =>
     execFileSync("git", args, { cwd: at(folder), encoding: "utf8", stdio: "pipe" }).trim()
 

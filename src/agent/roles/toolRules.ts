@@ -27,7 +27,7 @@ const toolsNamed = (written: string): ReadonlyArray<string> => {
 
 /** Whether a name that is none of our tools was probably meant as one, as `Bsah` and `Write/Edit` were. */
 const isGarbled = (name: string): boolean =>
-  name.split(/[^\w-]+/).some((word) => !/^mcp/.test(name) && nearest(word, plainNames) !== undefined)
+  name.split(/[^\w-]+/).some((word) => !name.startsWith("mcp") && nearest(word, plainNames) !== undefined)
 
 /** Every way of writing a tool restriction comes down to a list of these, in which the last match wins. */
 interface Rule {
