@@ -3,11 +3,12 @@ import type * as Scope from "effect/Scope"
 import type { Settings } from "../config/Settings.ts"
 import type { Session, Turn } from "../delegation/SessionHost.ts"
 import { SnapshotFailed, type TurnId, type Workspace } from "../delegation/Workspace.ts"
-import { type Fence, fenceForReading, fenceOf, zoneAt } from "../sandbox/Fence.ts"
+import { type Fence, fenceForReading, fenceOf, isGuarded } from "../sandbox/Fence.ts"
 import { findRepository } from "../sandbox/git.ts"
 import type { Policy } from "../sandbox/Policy.ts"
 import { isWithin } from "../sandbox/paths.ts"
 import { attempt, type SandboxFailed } from "../sandbox/programs.ts"
+import { zoneAt } from "../sandbox/zones.ts"
 import { type Home, rootDir } from "../sessions/Home.ts"
 import type { Meta } from "../sessions/Meta.ts"
 import type { Sessions } from "../sessions/Sessions.ts"
@@ -26,8 +27,10 @@ export interface Changes {
 const noFence = ({ reason }: SandboxFailed): SnapshotFailed =>
   new SnapshotFailed({ problem: `The sandbox's rules cannot be worked out: ${reason}`, fix: "Put that right" })
 
-const mayWrite = ({ zones, guarded }: Fence, real: string): boolean =>
-  zoneAt(zones, real).access === "write" && !guarded.some(({ path }) => isWithin(real, path))
+const mayWrite = (fence: Fence, real: string): boolean =>
+  zoneAt(fence.zones, real).access === "write" &&
+  !isGuarded(fence, real) &&
+  !fence.guarded.some(({ path }) => isWithin(real, path))
 
 /** Snapshots as a session's fence lets it have them. The tier of `meta` decides. */
 export const fencedSnapshots = (settings: Settings, home: Home) => {

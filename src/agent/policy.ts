@@ -22,6 +22,11 @@ export const policyOf = (settings: Settings, home: Home, { workspace, dir, root,
   scratch: `${workerFolder(home, root, line)}/scratch`,
   scratchesAbove: line.map((_, depth) => `${workerFolder(home, root, line.slice(0, depth))}/scratch`),
   scratchesBelow: `${workerFolder(home, root, line)}/workers`,
+  // One for each tier, so that a read-only worker cannot plant code for one that writes.
+  caches: `${rootDir(home, root)}/caches/${tier}`,
+  readPaths: settings.readPaths,
+  writePaths: settings.writePaths,
+  passEnv: settings.passEnv,
   configFile: settings.configFile,
   secretEnv: providerKeyNames
 })

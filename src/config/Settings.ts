@@ -33,6 +33,10 @@ export interface Settings {
   readonly modelAliases: Readonly<Record<string, string>>
   readonly sandbox: Tier
   readonly network: boolean
+  /** What fenced sessions may read, write and learn beyond the defaults. The paths are absolute. */
+  readonly readPaths: ReadonlyArray<string>
+  readonly writePaths: ReadonlyArray<string>
+  readonly passEnv: ReadonlyArray<string>
   readonly parallel: number
   readonly memory: boolean
   readonly snapshots: boolean
@@ -60,6 +64,9 @@ export type Overrides = { readonly [Name in Scalar]?: Settings[Name] | string | 
 const defaults = {
   sandbox: "workspace-write",
   network: false,
+  readPaths: [],
+  writePaths: [],
+  passEnv: [],
   parallel: 1,
   memory: true,
   snapshots: true,
@@ -71,13 +78,16 @@ const defaults = {
 const ifAbsolute = (path: string | undefined): string | undefined =>
   path !== undefined && isAbsolute(path) ? path : undefined
 
-const asText = (value: Overrides[Scalar]): string => {
+const asText = (value: Overrides[Scalar], { separator }: Kind<unknown>): string => {
+  if (typeof value === "string" && separator !== undefined) return value.replaceAll(separator, "\n")
   if (typeof value !== "object" || value === null) return String(value ?? "")
-  return Duration.isDuration(value) ? String(Duration.toSeconds(value)) : Redacted.value(value)
+  if (Duration.isDuration(value)) return String(Duration.toSeconds(value))
+  return "join" in value ? value.join("\n") : Redacted.value(value)
 }
 
-const unlessBlank = (text: string | undefined, where: string): Given | undefined =>
-  text?.trim() ? { text: text.trim(), where } : undefined
+const asGiven = (text: string, where: string): Given => ({ text: text.trim(), where })
+
+const unlessBlank = (text: string, where: string): Given | undefined => (text.trim() ? asGiven(text, where) : undefined)
 
 /** Hides the parts of a URL that can hold a password or a key. */
 const show = (text: string): string => quote(clip(text.replace(/^(\w+:\/\/)?.*@/s, "$1…@").replace(/\?.*/s, "?…"), 200))
@@ -96,7 +106,10 @@ export const loadSettings: (overrides?: Overrides) => Effect.Effect<Settings, In
     for (const name of Struct.keys(table)) {
       const { key, kind }: { readonly key: string; readonly kind: Kind<unknown> } = table[name]
       const variable = `SUBAGENT_${key.toUpperCase()}`
-      const direct = unlessBlank(asText(overrides[name]), `Option ${name}`) ?? unlessBlank(env[variable], variable)
+      // An empty list is a value: it takes back what the other sources would open.
+      const option = Array.isArray(overrides[name]) ? asGiven : unlessBlank
+      const direct =
+        option(asText(overrides[name], kind), `Option ${name}`) ?? unlessBlank(asText(env[variable], kind), variable)
       const given = direct ?? file?.scalars.get(key)
       if (given === undefined) continue
       scalars[name] = kind.read(given.text, { userHome, base: direct ? "." : dirname(configFile) })

@@ -23,6 +23,7 @@ export interface ConfigFile {
 }
 
 const scalarKeys: ReadonlyArray<string> = Object.values(table).map(({ key }) => key)
+const listKeys: ReadonlyArray<string> = Object.values(table).flatMap(({ key, kind }) => (kind.separator ? [key] : []))
 const sections = ["env", "model_aliases"]
 
 const fold = (key: string): string => key.toLowerCase().replaceAll("-", "_")
@@ -79,8 +80,12 @@ const sortEntries = Effect.fnUntraced(function* (path: string, text: string, doc
     const name = fold(key)
     if (scalarKeys.includes(name)) {
       if (scalars.has(name)) return yield* refuse("is set twice", "Keep one of the two lines", key)
-      if (Predicate.isObject(value)) return yield* refuse("is not a single value", `Write ${name} = ...`, key)
-      scalars.set(name, { text: String(value).trim(), where: where(key) })
+      const isList = listKeys.includes(name)
+      const items: ReadonlyArray<unknown> = isList && Array.isArray(value) ? value : [value]
+      if (isList && !items.every(Predicate.isString))
+        return yield* refuse("is not a list of text", `Write ${name} = ["...", "..."]`, key)
+      if (items.some(Predicate.isObject)) return yield* refuse("is not a single value", `Write ${name} = ...`, key)
+      scalars.set(name, { text: items.join("\n").trim(), where: where(key) })
       continue
     }
     if (suppliedVariables.includes(name.toUpperCase()))

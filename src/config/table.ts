@@ -1,4 +1,4 @@
-import { join, resolve } from "node:path"
+import { isAbsolute, join, resolve } from "node:path"
 import * as Duration from "effect/Duration"
 import * as Redacted from "effect/Redacted"
 import { maxSeconds } from "../delegation/Arguments.ts"
@@ -15,6 +15,8 @@ export interface Kind<A> {
   readonly read: (text: string, places: { readonly userHome: string; readonly base: string }) => A | undefined
   /** Keeps the text out of error messages. */
   readonly secret?: true
+  /** Marks a list, whose `read` takes one item a line. In a variable, this stands between the items. */
+  readonly separator?: string
 }
 
 const fold = (text: string): string => text.toLowerCase().replace(/[_ ]/g, "-")
@@ -50,6 +52,31 @@ const directory: Kind<string> = {
   }
 }
 
+const listOf = (item: Kind<string>, separator: string): Kind<ReadonlyArray<string>> => ({
+  ...item,
+  expected: `a list of ${item.expected} (in a variable, with "${separator}" between them)`,
+  separator,
+  read: (text, places) => {
+    const lines = text.split("\n").map((line) => line.trim())
+    const items = lines.filter((line) => line !== "").map((line) => item.read(line, places))
+    return items.every((value) => value !== undefined) ? items : undefined
+  }
+})
+
+/** A relative path would open something else in each folder that the program is started from. */
+const fullPath: Kind<string> = {
+  expected: "paths that start with / or ~/ and hold no *",
+  read: (text, places) =>
+    (isAbsolute(text) || /^~(\/|$)/.test(text)) && !text.includes("*") ? directory.read(text, places) : undefined
+}
+
+const variableName: Kind<string> = {
+  expected: "names of variables, such as DATABASE_URL or AWS_*",
+  read: (text) => (/^(?=.)([a-z_]\w*)?\*?$/i.test(text) ? text : undefined),
+  // NAME=value is a likely slip.
+  secret: true
+}
+
 const modelName: Kind<string> = { expected: "a model name", read: (text) => text || undefined }
 
 const url: Kind<string> = {
@@ -63,7 +90,7 @@ const apiKey: Kind<Redacted.Redacted> = {
   secret: true
 }
 
-/** Every scalar setting, with its key in config.toml. Its variable is that key in capitals, after `SUBAGENT_`. */
+/** Every setting outside a table, with its key in config.toml. Its variable is that key in capitals, after `SUBAGENT_`. */
 export const table = {
   home: { key: "home", kind: directory },
   model: { key: "model", kind: modelName },
@@ -72,6 +99,9 @@ export const table = {
   apiKey: { key: "api_key", kind: apiKey },
   sandbox: { key: "sandbox", kind: oneOf(Tier.literals) },
   network: { key: "network", kind: flag },
+  readPaths: { key: "read_paths", kind: listOf(fullPath, ":") },
+  writePaths: { key: "write_paths", kind: listOf(fullPath, ":") },
+  passEnv: { key: "pass_env", kind: listOf(variableName, ",") },
   parallel: { key: "parallel", kind: count(slotCount) },
   memory: { key: "memory", kind: flag },
   snapshots: { key: "snapshots", kind: flag },

@@ -1,21 +1,24 @@
 import { existsSync } from "node:fs"
 import { homedir } from "node:os"
-import { join } from "node:path"
 import * as Schema from "@effect/schema/Schema"
 import * as Effect from "effect/Effect"
 import { clip } from "../delegation/text.ts"
 import { fencedArguments } from "./bubblewrap.ts"
-import { type Fence, kernelFolders } from "./Fence.ts"
+import type { Fence } from "./Fence.ts"
 import { realOrSame } from "./paths.ts"
 import { capture, findProgram } from "./programs.ts"
 import { seatbeltArguments } from "./seatbelt.ts"
+import { detectLandlock, type Landlock } from "./sockets.ts"
+import { needsOf } from "./toolchains.ts"
+import { hidden, kernelFolders, ordered, type Zone } from "./zones.ts"
 
 /** The program that fences commands on this machine. It has been seen to work. */
 export interface Enforcer {
   readonly name: "bubblewrap" | "sandbox-exec"
   readonly path: string
-  /** The cache folders that commands can write to through a throwaway overlay. */
-  readonly caches: ReadonlyArray<string>
+  /** Whether commands can write to the user's caches through a throwaway overlay. */
+  readonly hasOverlays: boolean
+  readonly landlock?: Landlock | undefined
 }
 
 export class NoEnforcer extends Schema.TaggedError<NoEnforcer>()("NoEnforcer", {
@@ -27,12 +30,6 @@ export class NoEnforcer extends Schema.TaggedError<NoEnforcer>()("NoEnforcer", {
   }
 }
 
-export const npmCache = (): string => realOrSame(join(homedir(), ".npm"))
-
-/** The enforcer's own arguments, which come before the command. */
-export const argumentsFor = ({ name, caches }: Enforcer, fence: Fence, network: boolean): Array<string> =>
-  name === "bubblewrap" ? fencedArguments(fence, network, caches) : seatbeltArguments(fence, network)
-
 const fixes = {
   bubblewrap:
     "Allow unprivileged user namespaces (the sysctls user.max_user_namespaces, kernel.unprivileged_userns_clone " +
@@ -41,19 +38,18 @@ const fixes = {
   "sandbox-exec": "Start this program outside any other sandbox, or use --sandbox danger-full-access"
 }
 
-const trial: Fence = {
-  zones: [{ path: "/", access: "read" }, ...kernelFolders.map((path) => ({ path, access: "hidden" }) as const)],
-  guarded: []
-}
-
-const probe = (enforcer: Enforcer): Effect.Effect<Enforcer, NoEnforcer> =>
-  capture(enforcer.path, [...argumentsFor(enforcer, trial, false), "/bin/sh", "-c", ":"]).pipe(
+const probe = (enforcer: Enforcer, caches: ReadonlyArray<Zone> = []): Effect.Effect<Enforcer, NoEnforcer> => {
+  const zones = ordered([{ path: "/", access: "read" }, ...kernelFolders.map(hidden), ...caches])
+  const trial: Fence = { zones, guarded: [] }
+  const args = enforcer.name === "bubblewrap" ? fencedArguments(trial, false) : seatbeltArguments(trial, false, [])
+  return capture(enforcer.path, [...args, "/bin/sh", "-c", ":"]).pipe(
     Effect.catchAll(({ reason }) => Effect.succeed({ end: undefined, stderr: reason })),
     Effect.flatMap(({ end, stderr }) => {
       const problem = `${enforcer.path} does not work here (${clip(stderr.trim(), 200)})`
       return end === 0 ? Effect.succeed(enforcer) : new NoEnforcer({ problem, fix: fixes[enforcer.name] })
     })
   )
+}
 
 /** Looks in `folders` for this platform's enforcer, and tries it. */
 export const detectEnforcer = (folders: ReadonlyArray<string>): Effect.Effect<Enforcer, NoEnforcer> =>
@@ -65,10 +61,13 @@ export const detectEnforcer = (folders: ReadonlyArray<string>): Effect.Effect<En
       const install = "Install bubblewrap with the system's package manager, such as `apt-get install bubblewrap`"
       return new NoEnforcer({ problem: `${program} is not installed`, fix: isMac ? fixes["sandbox-exec"] : install })
     }
-    if (isMac) return probe({ name: "sandbox-exec", path, caches: [] })
-    const caches = [npmCache(), realOrSame(join(homedir(), ".cache"))].filter(existsSync)
+    if (isMac) return probe({ name: "sandbox-exec", path, hasOverlays: false })
     // Overlays need bubblewrap 0.11, and a kernel and file system that allow them.
-    return Effect.orElse(probe({ name: "bubblewrap", path, caches }), () =>
-      probe({ name: "bubblewrap", path, caches: [] })
+    const caches = ["/usr/bin", ...needsOf(process.env, homedir(), () => false).caches]
+      .filter(existsSync)
+      .map((cache): Zone => ({ path: realOrSame(cache), access: "read", standIn: cache }))
+    return probe({ name: "bubblewrap", path, hasOverlays: true }, caches).pipe(
+      Effect.orElse(() => probe({ name: "bubblewrap", path, hasOverlays: false })),
+      Effect.zipWith(detectLandlock, (enforcer, landlock) => ({ ...enforcer, landlock }))
     )
   })

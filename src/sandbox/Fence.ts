@@ -1,79 +1,39 @@
-import { existsSync } from "node:fs"
-import { homedir } from "node:os"
+import { dirname, join, relative } from "node:path"
 import * as Effect from "effect/Effect"
-import { findRepository, type Guarded, guardedByGit, type Repository } from "./git.ts"
-import { hasNetwork, isFenced, type Policy } from "./Policy.ts"
-import { ancestors, follow, isWithin, linkAt, realOrSame } from "./paths.ts"
+import { type AgentFile, isAgentFile, linksIn, survey } from "./agentFiles.ts"
+import { findRepository, type Guarded, guardedByGit, guardedInNested, type Repository } from "./git.ts"
+import { isFenced, type Policy } from "./Policy.ts"
+import { ancestors, follow, isWithin, linkAt } from "./paths.ts"
 import { attempt, type SandboxFailed } from "./programs.ts"
-import { secretPaths } from "./secrets.ts"
-
-/** What a session may do at a path and below it. */
-export interface Zone {
-  readonly path: string
-  readonly access: "hidden" | "read" | "write"
-  /** Where the content really is, when the session sees it under another name. */
-  readonly source?: string
-}
+import { cleanCopy } from "./secrets.ts"
+import { canRedirect, ordered, type Zone, zoneAt, zonesOf } from "./zones.ts"
 
 /** A policy worked out against the disk as it is now. Both enforcers and the file tools go by it. */
 export interface Fence {
-  /** Outermost first. The last zone that contains a path decides. */
+  /** Outermost first. */
   readonly zones: ReadonlyArray<Zone>
   /** The zones and links that must stay as they are, though the folder around them is writable. */
   readonly guarded: ReadonlyArray<Guarded>
-}
-
-/** Commands get their own of these, and the file tools none: ours would show this process's environment. */
-export const kernelFolders: ReadonlyArray<string> = ["/dev", "/proc"]
-
-const root: Zone = { path: "/", access: "read" }
-
-export const zoneAt = (zones: ReadonlyArray<Zone>, path: string): Zone =>
-  zones.findLast((zone) => isWithin(path, zone.path)) ?? root
-
-/** Of two zones at one path, the later one stands. */
-const ordered = (zones: ReadonlyArray<Zone>): ReadonlyArray<Zone> =>
-  [...new Map(zones.map((zone) => [zone.path, zone])).values()].sort((a, b) => a.path.length - b.path.length)
-
-const hidden = (path: string): Zone => ({ path, access: "hidden" })
-
-/** The parts of `/run` that programs cannot do without: the resolver's settings, and on NixOS the system itself. */
-const neededFromRun = (policy: Policy): Array<Zone> =>
-  ["/run/current-system", ...(hasNetwork(policy) ? ["/etc/resolv.conf"] : [])].filter(existsSync).flatMap((needed) => {
-    const { end, links } = follow(needed)
-    return [...links, end]
-      .filter((path) => isWithin(path, "/run"))
-      .map((path) => ({ path, access: "read", source: realOrSame(path) }))
-  })
-
-const zonesOf = (policy: Policy, repository: Repository | undefined): ReadonlyArray<Zone> => {
-  const access = policy.tier === "workspace-write" ? "write" : "read"
-  const { scratch } = policy
-  const home = realOrSame(homedir())
-  const zones: Array<Zone> = [
-    // Containers often put the home in /tmp, and git needs the user's name from it.
-    ...(home.startsWith("/tmp/") && !isWithin(home, policy.stateHome) ? [{ path: home, access: "read" } as const] : []),
-    { path: policy.workspace, access },
-    ...(repository?.dirs ? [{ path: repository.dirs.common, access } as const] : []),
-    ...[...kernelFolders, "/run", policy.stateHome, ...secretPaths(policy).map(realOrSame)].map(hidden),
-    ...neededFromRun(policy),
-    ...[...policy.scratchesAbove, policy.scratchesBelow].map((path): Zone => ({ path, access: "read" })),
-    { path: scratch, access: "write" }
-  ]
-  // Were the rest of a checkout in /tmp out of sight, git would take its files for deleted.
-  const checkout: Array<Zone> = repository ? [{ path: repository.top, access: "read" }] : []
-  if (process.platform !== "linux") return ordered([root, ...checkout, hidden(realOrSame("/tmp")), ...zones])
-  // The way to a zone in /tmp is no part of the scratch, or a command could turn it into a link.
-  const ways = zones.flatMap(({ path }) => /^\/tmp\/[^/]+(?=\/)/.exec(path) ?? []).map(hidden)
-  const tmp: Zone = { path: "/tmp", access: "write", source: scratch }
-  return ordered([root, ...(policy.workspace === "/tmp" ? [] : ways), ...checkout, tmp, ...zones])
+  /** The writable workspace, in which no agent's or editor's file may appear beside those that it has. */
+  readonly watched?: { readonly workspace: string; readonly agentFiles: ReadonlyArray<AgentFile> }
 }
 
 const open: Fence = { zones: [{ path: "/", access: "write" }], guarded: [] }
 
+/** A clone's settings can hold a token, in a remote's URL or a header that CI left there. */
+const withoutLogin = ({ caches }: Policy, repository: Repository | undefined): Array<Zone> => {
+  const path = canRedirect && repository?.dirs ? join(repository.dirs.common, "config") : undefined
+  const source = path === undefined || linkAt(path) ? undefined : cleanCopy(path, join(caches, "settings"))
+  return path === undefined || source === undefined ? [] : [{ path, access: "read", source }]
+}
+
 /** Enough of the fence to decide a read. It leaves out what is guarded, which takes a run of git to learn. */
 export const fenceForReading = (policy: Policy): Effect.Effect<Fence, SandboxFailed> =>
-  attempt(() => (isFenced(policy) ? { zones: zonesOf(policy, findRepository(policy)), guarded: [] } : open))
+  attempt(() => {
+    if (!isFenced(policy)) return open
+    const repository = findRepository(policy)
+    return { zones: ordered([...zonesOf(policy, repository), ...withoutLogin(policy, repository)]), guarded: [] }
+  })
 
 export const fenceOf: (policy: Policy) => Effect.Effect<Fence, SandboxFailed> = Effect.fnUntraced(function* (policy) {
   if (policy.tier !== "workspace-write") return yield* fenceForReading(policy)
@@ -81,24 +41,47 @@ export const fenceOf: (policy: Policy) => Effect.Effect<Fence, SandboxFailed> = 
   const byGit = repository ? yield* guardedByGit(policy.workspace, repository) : []
   return yield* attempt(() => {
     const zones = zonesOf(policy, repository)
-    const guarded = [...byGit, { path: policy.configFile }].flatMap((wanted) => {
-      const { end, links } = follow(wanted.path)
-      return [{ ...wanted, path: end }, ...links.map((path) => ({ path }))].filter(({ path }) => {
-        const zone = zoneAt(zones, path)
-        return zone.access === "write" && zone.source === undefined && zone.path !== path
-      })
-    })
+    const { agentFiles, nestedRepositories } = survey(policy.workspace)
+    const byAgents = agentFiles
+      .flatMap(({ path }) => [path, ...linksIn(path)])
+      .map((path) => ({ path, isMovable: true }))
+    const byNested = guardedInNested(policy, nestedRepositories)
+    const guarded = [...byAgents, ...byGit, ...byNested, { path: policy.configFile }].flatMap(
+      (wanted): Array<Guarded> => {
+        const { end, links } = follow(wanted.path)
+        // What a link leads to has no telling name, so nothing would notice another file in its place.
+        const isMovable = wanted.isMovable === true && links.length === 0
+        return [
+          { ...wanted, path: end, isMovable },
+          ...links.map((path) => ({ ...wanted, path, isFolder: false }))
+        ].filter(({ path }) => {
+          const zone = zoneAt(zones, path)
+          return zone.access === "write" && zone.source === undefined && zone.path !== path
+        })
+      }
+    )
     const readOnly = guarded.flatMap(({ path }): Array<Zone> => (linkAt(path) ? [] : [{ path, access: "read" }]))
-    return { zones: ordered([...zones, ...readOnly]), guarded }
+    return {
+      zones: ordered([...zones, ...readOnly, ...withoutLogin(policy, repository)]),
+      guarded,
+      watched: { workspace: policy.workspace, agentFiles }
+    }
   })
 })
 
-/** The writable folders that lead to something protected. Renaming one would carry the protection away with it. */
-export const pinnedFolders = ({ zones, guarded }: Fence): ReadonlyArray<string> =>
-  [...new Set([...zones, ...guarded].flatMap(({ path }) => ancestors(path)))].filter((folder) => {
+/**
+ * The writable folders that lead to something protected. Renaming one would carry the protection away with it.
+ * A pin makes `git mv` fail across it, so the folders of the user's own files get none.
+ */
+export const pinnedFolders = ({ zones, guarded }: Fence): ReadonlyArray<string> => {
+  const movable = new Set(guarded.flatMap(({ path, isMovable }) => (isMovable ? [path] : [])))
+  const fixed = [...zones.filter(({ path }) => !movable.has(path)), ...guarded.filter(({ isMovable }) => !isMovable)]
+  const editors = [...movable].map(dirname).filter((folder) => folder.endsWith("/.vscode"))
+  return [...new Set([...fixed.flatMap(({ path }) => ancestors(path)), ...editors])].filter((folder) => {
     const zone = zoneAt(zones, folder)
     return zone.access === "write" && zone.source === undefined
   })
+}
 
 /** Where a path leads for a session. */
 export interface Place {
@@ -109,15 +92,22 @@ export interface Place {
   readonly access: Zone["access"]
 }
 
+/** Whether `path` is read-only because it decides what runs outside the fence. */
+export const isGuarded = ({ zones, guarded, watched }: Fence, path: string): boolean => {
+  const zone = zoneAt(zones, path)
+  if (zone.access === "write") return zone.path === watched?.workspace && isAgentFile(relative(zone.path, path))
+  return guarded.some((entry) => isWithin(path, entry.path))
+}
+
 /** Follows an absolute path as a fenced command would: a link in a hidden place is not there to be followed. */
-export const locate = ({ zones }: Fence, absolute: string): Place => {
+export const locate = (fence: Fence, absolute: string): Place => {
   const at = (path: string): Place => {
-    const { access, source, path: start } = zoneAt(zones, path)
+    const { access, source, path: start } = zoneAt(fence.zones, path)
     return { path, real: source === undefined ? path : source + path.slice(start.length), access }
   }
   const { end } = follow(absolute, (path) => {
     const { real, access } = at(path)
     return access === "hidden" ? undefined : linkAt(real)
   })
-  return at(end)
+  return isGuarded(fence, end) ? { ...at(end), access: "read" } : at(end)
 }

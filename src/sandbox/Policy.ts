@@ -21,8 +21,16 @@ export interface Policy {
   readonly scratchesAbove: ReadonlyArray<string>
   /** The one folder that holds the scratches of all descendants, and nothing else. */
   readonly scratchesBelow: string
+  /** Where the fence keeps the package caches that commands fill, inside `stateHome`. */
+  readonly caches: string
+  /** Absolute. What the operator has opened beyond the defaults. */
+  readonly readPaths: ReadonlyArray<string>
+  /** Absolute. Under `read-only` they can only be read. */
+  readonly writePaths: ReadonlyArray<string>
+  /** Further variables for fenced commands. A name that ends in `*` stands for all that start so. */
+  readonly passEnv: ReadonlyArray<string>
   readonly configFile: string
-  /** Names of further variables to withhold from fenced commands. */
+  /** Our own keys, which no `*` in `passEnv` matches. */
   readonly secretEnv: ReadonlyArray<string>
 }
 
@@ -71,7 +79,7 @@ export const describePolicy = (policy: Policy): string => {
     case "read-only":
       return `Sandbox: read-only. You can write only in your scratch folder${network}. ${scratch}`
     case "workspace-write":
-      return `Sandbox: workspace-write. You can write only in the workspace (not git hooks or git config) and your scratch folder${network}. ${scratch}`
+      return `Sandbox: workspace-write. You can write only in the workspace (not git's hooks or config, nor agent or editor settings) and your scratch folder${network}. ${scratch}`
     case "danger-full-access":
       return `There is no sandbox, so take care outside the workspace. ${scratch}`
   }

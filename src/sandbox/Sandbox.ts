@@ -1,17 +1,25 @@
 import { mkdirSync } from "node:fs"
+import { homedir } from "node:os"
 import { relative } from "node:path"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
-import { unfencedArguments } from "./bubblewrap.ts"
-import { argumentsFor, detectEnforcer, type Enforcer, type NoEnforcer, npmCache } from "./Enforcer.ts"
+import { fencedArguments, unfencedArguments, withStandIns } from "./bubblewrap.ts"
+import { detectEnforcer, type Enforcer, type NoEnforcer } from "./Enforcer.ts"
+import { passedEnv } from "./environment.ts"
+import { explain, makeExcerpt } from "./explain.ts"
 import { type Fence, fenceOf } from "./Fence.ts"
 import { guard } from "./guard.ts"
+import { macEnvironment } from "./macEnvironment.ts"
 import { hasNetwork, isFenced, type Policy } from "./Policy.ts"
 import { attempt, findProgram, type SandboxFailed, systemFolders } from "./programs.ts"
-import { publicEnv } from "./secrets.ts"
+import { seatbeltArguments } from "./seatbelt.ts"
+import { socketMasks, socketShield, socketsGranted } from "./sockets.ts"
 import { type Launch, reportNamespace, supervise } from "./supervise.ts"
+import { goFlags } from "./toolchains.ts"
+import { ordered } from "./zones.ts"
 
 export interface Command {
   readonly policy: Policy
@@ -34,18 +42,37 @@ const unfenced = ({ policy, script, cwd = policy.workspace }: Command, enforcer:
   return { argv: [...holder, ...shell(script)], cwd, env: { ...process.env, ...unattended } }
 }
 
-const fenced = ({ policy, script, cwd = policy.workspace }: Command, enforcer: Enforcer, fence: Fence): Launch => {
+const fencedEnv = (policy: Policy): NodeJS.ProcessEnv => ({
+  ...passedEnv(policy),
+  ...unattended,
+  GOFLAGS: goFlags(passedEnv(policy), homedir()),
+  // Offline, npm would retry for over a minute.
+  ...(hasNetwork(policy) ? {} : { npm_config_offline: "true" })
+})
+
+const inBubblewrap = (
+  { policy, script, cwd = policy.workspace }: Command,
+  enforcer: Enforcer,
+  fence: Fence
+): Launch => {
+  const { path, hasOverlays, landlock } = enforcer
   const network = hasNetwork(policy)
-  const isBubblewrap = enforcer.name === "bubblewrap"
-  const tmp = isBubblewrap && policy.workspace !== "/tmp" ? "/tmp" : policy.scratch
-  const own = isBubblewrap ? [...reportNamespace, "--chdir", cwd] : []
-  // Offline, npm would retry for over a minute. Online, it needs a cache that it can write to.
-  const cache = enforcer.caches.includes(npmCache()) ? {} : { npm_config_cache: `${tmp}/.npm` }
+  const masked = { ...fence, zones: ordered([...fence.zones, ...socketMasks(landlock, policy, fence)]) }
+  const mounts = fencedArguments(withStandIns(masked, network, hasOverlays), network)
   return {
-    argv: [enforcer.path, ...own, ...argumentsFor(enforcer, fence, network), ...shell(script)],
-    // The enforcer itself runs unfenced, so it must not find a library by a path relative to the workspace.
-    cwd: isBubblewrap ? "/" : cwd,
-    env: { ...publicEnv(policy), ...unattended, TMPDIR: tmp, ...(network ? cache : { npm_config_offline: "true" }) }
+    argv: [path, ...reportNamespace, "--chdir", cwd, ...mounts, ...socketShield(landlock, policy), ...shell(script)],
+    // Bubblewrap itself runs unfenced, so it must not find a library by a path relative to the workspace.
+    cwd: "/",
+    env: { ...fencedEnv(policy), TMPDIR: policy.workspace === "/tmp" ? policy.scratch : "/tmp" }
+  }
+}
+
+const inSeatbelt = ({ policy, script, cwd = policy.workspace }: Command, enforcer: Enforcer, fence: Fence): Launch => {
+  const sockets = [policy.scratch, ...socketsGranted(policy)]
+  return {
+    argv: [enforcer.path, ...seatbeltArguments(fence, hasNetwork(policy), sockets), ...shell(script)],
+    cwd,
+    env: { ...fencedEnv(policy), ...macEnvironment(policy) }
   }
 }
 
@@ -53,23 +80,40 @@ const make = Effect.fnUntraced(function* (folders: ReadonlyArray<string>) {
   // The first caller's interrupt must not be remembered. `Effect.cached` would replay it into every later caller.
   const enforcer = Effect.uninterruptible(yield* Effect.cachedWithTTL(detectEnforcer(folders), Infinity))
 
-  const prepare = Effect.fnUntraced(function* (command: Command) {
-    if (!isFenced(command.policy)) return unfenced(command, Option.getOrUndefined(yield* Effect.option(enforcer)))
+  const runUnfenced = Effect.fnUntraced(function* (command: Command) {
+    const launch = unfenced(command, Option.getOrUndefined(yield* Effect.option(enforcer)))
+    return yield* supervise(launch, command.policy.sessionDir, command.onOutput)
+  }, Effect.scoped)
+
+  const runFenced = Effect.fnUntraced(function* (command: Command) {
+    const { policy, script, cwd = policy.workspace, onOutput, onRefusal } = command
     const found = yield* enforcer
-    const fence = yield* fenceOf(command.policy)
+    const fence = yield* fenceOf(policy)
     yield* guard(fence, (path) =>
-      command.onRefusal(
-        `${relative(command.policy.workspace, path)} decides what runs outside the sandbox, so the change to it was undone`
+      onRefusal(
+        `${relative(policy.workspace, path)} decides what runs outside the sandbox, so the change to it was undone. ` +
+          "Only the user can make it"
       )
     )
-    return yield* attempt(() => fenced(command, found, fence))
-  })
-
-  const run = Effect.fnUntraced(function* (command: Command) {
-    const { sessionDir, scratch } = command.policy
-    yield* attempt(() => mkdirSync(scratch, { recursive: true, mode: 0o700 }))
-    return yield* supervise(yield* prepare(command), sessionDir, command.onOutput)
+    const launch = yield* attempt(() =>
+      (found.name === "bubblewrap" ? inBubblewrap : inSeatbelt)(command, found, fence)
+    )
+    const excerpt = makeExcerpt()
+    const hear = (chunk: Buffer): void => {
+      excerpt.add(chunk)
+      onOutput(chunk)
+    }
+    return yield* Effect.onExit(Effect.scoped(supervise(launch, policy.sessionDir, hear)), (exit) => {
+      const hasSucceeded = Exit.isSuccess(exit) && exit.value === 0
+      return Effect.forEach(explain({ policy, fence, script, cwd, output: excerpt.text(), hasSucceeded }), onRefusal)
+    })
   }, Effect.scoped)
+
+  const run = (command: Command) =>
+    Effect.zipRight(
+      attempt(() => mkdirSync(command.policy.scratch, { recursive: true, mode: 0o700 })),
+      isFenced(command.policy) ? runFenced(command) : runUnfenced(command)
+    )
 
   return { enforcer, run }
 })

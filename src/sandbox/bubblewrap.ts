@@ -1,7 +1,8 @@
-import { statSync } from "node:fs"
-import { dirname } from "node:path"
-import { type Fence, kernelFolders, pinnedFolders, type Zone, zoneAt } from "./Fence.ts"
-import { entryAt } from "./paths.ts"
+import { constants, copyFileSync, mkdirSync, rmSync, statSync } from "node:fs"
+import { basename, dirname } from "node:path"
+import { type Fence, pinnedFolders } from "./Fence.ts"
+import { entryAt, linkAt } from "./paths.ts"
+import { kernelFolders, type Zone, zoneAt } from "./zones.ts"
 
 /**
  * A process namespace, so that nothing outlives the command. Its first process stays in the group that we kill, so
@@ -14,39 +15,62 @@ const powerless = ["--cap-drop", "ALL", "--unshare-ipc"]
 /** Arguments that restrict nothing, and only keep hold of the command's processes. */
 export const unfencedArguments: ReadonlyArray<string> = [...contained, "--dev-bind", "/", "/", "--proc", "/proc"]
 
-interface Mount {
-  readonly path: string
-  readonly args: ReadonlyArray<string>
-}
-
-const mountOf = (zones: ReadonlyArray<Zone>, { path, access, source = path }: Zone): Array<Mount> => {
-  if (kernelFolders.includes(path)) return [{ path, args: [`--${path.slice(1)}`, path] }]
+const mountOf = (zones: ReadonlyArray<Zone>, { path, access, source = path, link }: Zone): Array<string> => {
+  if (kernelFolders.includes(path)) return [`--${path.slice(1)}`, path]
+  if (link !== undefined) return ["--symlink", link, path]
   if (entryAt(source) === undefined) return []
-  if (access === "write") return [{ path, args: ["--bind", source, path] }]
-  // A child's scratch can go at any moment, when the worker is deleted.
-  if (access === "read") return [{ path, args: ["--ro-bind-try", source, path] }]
+  if (access === "write") return ["--bind", source, path]
+  // A worker's scratch can go at any moment, when the worker is deleted.
+  if (access === "read") return ["--ro-bind-try", source, path]
   if (zoneAt(zones, dirname(path)).access === "hidden") return []
-  return [{ path, args: statSync(path).isDirectory() ? ["--tmpfs", path] : ["--ro-bind", "/dev/null", path] }]
+  return statSync(path).isDirectory() ? ["--tmpfs", path] : ["--ro-bind", "/dev/null", path]
 }
 
-/** Arguments that build the fence. Each of `caches` gets a throwaway overlay, if it would otherwise be read-only. */
-export const fencedArguments = (fence: Fence, network: boolean, caches: ReadonlyArray<string>): Array<string> => {
+/** Their tools stop at once if they cannot write. */
+const needsWriting = /^(go-build|uv)$/
+
+/**
+ * The fence with the folders made that commands get in place of the user's. Without overlays, a cache is the user's,
+ * read-only, while there is no network to fill another from.
+ */
+export const withStandIns = (fence: Fence, network: boolean, hasOverlays: boolean): Fence => {
+  const zones = fence.zones.map((zone): Zone => {
+    const { path, standIn } = zone
+    if (standIn === undefined || hasOverlays) return zone
+    return network || needsWriting.test(basename(path))
+      ? { path, access: "write", source: standIn }
+      : { path, access: "read" }
+  })
+  for (const { path, access, source, seeds = [] } of zones) {
+    // Only a new folder is seeded, as no command has been in it.
+    if (access === "write" && source !== undefined && mkdirSync(source, { recursive: true, mode: 0o700 })) {
+      for (const seed of seeds) copyFileSync(seed, `${source}/${basename(seed)}`, constants.COPYFILE_EXCL)
+    }
+    // An earlier command may have left a link where a mount now goes.
+    const outer = zoneAt(zones, dirname(path))
+    const point = outer.path === dirname(path) && outer.source ? `${outer.source}/${basename(path)}` : undefined
+    if (point !== undefined && linkAt(point) !== undefined) rmSync(point)
+  }
+  return { ...fence, zones }
+}
+
+/** Arguments that build the fence on an empty root. A cache gets an overlay, whose writes vanish with the command. */
+export const fencedArguments = (fence: Fence, network: boolean): Array<string> => {
   const { zones } = fence
   const pins = pinnedFolders(fence)
     .filter((path) => zoneAt(zones, path).path !== path)
-    .flatMap((path) => mountOf(zones, { path, access: "write" }))
-  const overlays = caches
-    .filter((path) => zoneAt(zones, path).access === "read" && entryAt(path)?.isDirectory())
-    .map((path) => ({ path, args: ["--overlay-src", path, "--tmp-overlay", path] }))
-  const mounts = [...pins, ...overlays, ...zones.flatMap((zone) => mountOf(zones, zone))].sort(
-    (a, b) => a.path.length - b.path.length
-  )
+    .map((path): Zone => ({ path, access: "write" }))
+  const mounts = [...pins, ...zones]
+    .sort((a, b) => a.path.length - b.path.length)
+    .map((zone) => (zone.standIn ? ["--overlay-src", zone.path, "--tmp-overlay", zone.path] : mountOf(zones, zone)))
   return [
     ...contained,
     ...powerless,
     ...(network ? [] : ["--unshare-net"]),
-    ...mounts.flatMap(({ args }) => args),
+    ...mounts.flat(),
     // Last, because mount points are made inside the masks.
-    ...mounts.flatMap(({ path, args }) => (args[0] === "--tmpfs" ? ["--remount-ro", path] : []))
+    ...mounts.flatMap(([kind, path = ""]) => (kind === "--tmpfs" ? ["--remount-ro", path] : [])),
+    // A root that cannot be written also keeps pnpm from starting a store in the workspace.
+    ...(zoneAt(zones, "/").access === "hidden" ? ["--remount-ro", "/"] : [])
   ]
 }

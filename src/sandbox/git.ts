@@ -14,10 +14,12 @@ export interface Repository {
   readonly dirs?: { readonly own: string; readonly common: string }
 }
 
-/** A path that decides which programs git runs. */
+/** A path that decides what runs outside the fence. */
 export interface Guarded {
   readonly path: string
   readonly isFolder?: boolean
+  /** The folders around it may be renamed, since whatever then appears in its place is set aside. */
+  readonly isMovable?: boolean
 }
 
 const maxPointerBytes = 1 << 20
@@ -40,7 +42,8 @@ const checkoutOf = (gitDir: string): string | undefined =>
  */
 export const findRepository = ({ workspace, stateHome }: Policy): Repository | undefined => {
   const top = [workspace, ...ancestors(workspace)].find((folder) => entryAt(join(folder, ".git")))
-  if (top === undefined) return undefined
+  // A repository of dotfiles is above every project in the home, and must not bring the home into view.
+  if (top === undefined || (top !== workspace && isWithin(realOrSame(homedir()), top))) return undefined
   const dotGit = join(top, ".git")
   if (entryAt(dotGit)?.isDirectory()) return { top, dirs: { own: dotGit, common: dotGit } }
   const own = pointer(dotGit, /^gitdir: (.+)/) ?? realOrSame(dotGit)
@@ -81,6 +84,19 @@ const inCommon = (common: string): Array<Guarded> => [
   ])
 ]
 
+/** What is guarded in the nested repositories that are the user's. One that is younger than the scratch is not. */
+export const guardedInNested = ({ scratch }: Policy, gitDirs: ReadonlyArray<string>): Array<Guarded> => {
+  const began = entryAt(scratch)?.birthtimeMs || Infinity
+  return gitDirs.filter((gitDir) => (entryAt(gitDir)?.birthtimeMs ?? Infinity) <= began).flatMap(inCommon)
+}
+
+/** The records of the user's other worktrees. As those are out of sight, `git gc` would delete them with their index. */
+const ofOtherWorktrees = (workspace: string, { own, common }: NonNullable<Repository["dirs"]>): Array<Guarded> =>
+  foldersIn(join(common, "worktrees")).flatMap((path) => {
+    const checkout = checkoutOf(path)
+    return path !== own && checkout && existsSync(checkout) && !isWithin(checkout, workspace) ? [{ path }] : []
+  })
+
 /** Every file that git reads settings from, or would if it existed, and every `core.hooksPath`. */
 const inSettings = Effect.fnUntraced(function* (top: string, gitDir: string) {
   const git = findProgram("git")
@@ -108,6 +124,10 @@ export const guardedByGit: (
   const dotGit = join(workspace, ".git")
   const marker = dirs?.common === dotGit ? [] : [{ path: dotGit }]
   if (dirs === undefined) return marker
-  const found = [...marker, ...(yield* attempt(() => inCommon(dirs.common))), ...(yield* inSettings(top, dirs.own))]
+  const found = [
+    ...marker,
+    ...(yield* attempt(() => [...inCommon(dirs.common), ...ofOtherWorktrees(workspace, dirs)])),
+    ...(yield* inSettings(top, dirs.own))
+  ]
   return [...new Map(found.map((guarded) => [guarded.path, guarded])).values()]
 })

@@ -1,8 +1,10 @@
 import { randomBytes } from "node:crypto"
 import { chmodSync, mkdirSync, renameSync, statSync, symlinkSync } from "node:fs"
-import { dirname } from "node:path"
+import { dirname, relative } from "node:path"
 import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
 import type * as Scope from "effect/Scope"
+import { type AgentFile, survey } from "./agentFiles.ts"
 import type { Fence } from "./Fence.ts"
 import { entryAt, follow, linkAt } from "./paths.ts"
 import { attempt, type SandboxFailed } from "./programs.ts"
@@ -23,23 +25,48 @@ const restore = (path: string, link: string | undefined): boolean => {
 }
 
 /**
- * Covers what a mount cannot: a link, and a path that does not exist. A missing folder is made, so that it can be
- * mounted. The rest are put back as they were when the scope closes, and `onRestored` hears of each.
+ * The same after the user has saved the file, or a command has moved its whole project. Different when a command has
+ * moved the project away and made both anew, or has made a link lead elsewhere.
+ */
+const identityOf = ({ path, folder }: AgentFile): string => {
+  const { end, links } = follow(path)
+  return [entryAt(folder)?.ino, entryAt(dirname(path))?.ino, relative(folder, path), links.length > 0 && end].join()
+}
+
+/** Where the agent files are that `known` lacks. One that is reached through a link stands for that link. */
+const newAgentFiles = (workspace: string, known: ReadonlySet<string>): Array<string> =>
+  survey(workspace)
+    .agentFiles.filter((file) => !Either.getOrUndefined(Either.try(() => known.has(identityOf(file)))))
+    .map(({ path }) => (linkAt(dirname(path)) === undefined ? path : dirname(path)))
+
+/**
+ * Covers what a mount cannot: a link, and a path that does not exist. A missing folder of git's is made, so that it
+ * can be mounted. The rest are put back as they were when the scope closes, and `onRestored` hears of each.
  */
 export const guard: (
   fence: Fence,
   onRestored: (path: string) => Effect.Effect<void>
-) => Effect.Effect<void, SandboxFailed, Scope.Scope> = Effect.fnUntraced(function* ({ guarded }, onRestored) {
-  for (const { path, isFolder } of guarded) {
-    // If we cannot make the folder, what appears at the path is still set aside.
-    yield* Effect.ignore(attempt(() => mkdirSync(isFolder ? path : dirname(path), { recursive: true })))
-    const { isThere, link } = yield* attempt(() => ({ isThere: entryAt(path) !== undefined, link: linkAt(path) }))
-    if (isThere && link === undefined) continue
+) => Effect.Effect<void, SandboxFailed, Scope.Scope> = Effect.fnUntraced(function* (fence, onRestored) {
+  const putBack = (path: string, link?: string): Effect.Effect<void> =>
+    attempt(() => restore(path, link)).pipe(
+      Effect.flatMap((hadChanged) => (hadChanged ? onRestored(path) : Effect.void)),
+      Effect.catchAll((error) => Effect.logError(`Could not restore ${path}: ${error.reason}`))
+    )
+
+  const { watched } = fence
+  if (watched !== undefined) {
+    const known = new Set(yield* attempt(() => watched.agentFiles.map(identityOf)))
     yield* Effect.addFinalizer(() =>
-      attempt(() => restore(path, link)).pipe(
-        Effect.flatMap((hadChanged) => (hadChanged ? onRestored(path) : Effect.void)),
-        Effect.catchAll((error) => Effect.logError(`Could not restore ${path}: ${error.reason}`))
+      attempt(() => newAgentFiles(watched.workspace, known)).pipe(
+        Effect.flatMap(Effect.forEach((path) => putBack(path))),
+        Effect.catchAll((error) => Effect.logError(`Could not look for new settings: ${error.reason}`))
       )
     )
+  }
+  for (const { path, isFolder, isMovable } of fence.guarded) {
+    // If we cannot make the folder, what appears at the path is still set aside.
+    if (!isMovable) yield* Effect.ignore(attempt(() => mkdirSync(isFolder ? path : dirname(path), { recursive: true })))
+    const { isThere, link } = yield* attempt(() => ({ isThere: entryAt(path) !== undefined, link: linkAt(path) }))
+    if (!isThere || link !== undefined) yield* Effect.addFinalizer(() => putBack(path, link))
   }
 })

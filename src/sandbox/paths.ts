@@ -1,5 +1,6 @@
-import { existsSync, lstatSync, readlinkSync, realpathSync, type Stats } from "node:fs"
+import { type Dirent, existsSync, lstatSync, readdirSync, readlinkSync, realpathSync, type Stats } from "node:fs"
 import { dirname, join } from "node:path"
+import * as Either from "effect/Either"
 import { codeOf } from "../delegation/text.ts"
 
 /** macOS finds `.GIT` when asked for `.git`, so paths are compared the way its disks compare them. */
@@ -24,6 +25,13 @@ export const entryAt = (path: string): Stats | undefined => {
     throw error
   }
 }
+
+/** What is in a folder. Anything that cannot be listed is empty. */
+export const entriesOf = (folder: string): Array<Dirent> =>
+  Either.getOrElse(
+    Either.try(() => readdirSync(folder, { withFileTypes: true })),
+    () => []
+  )
 
 /** The target of the symbolic link at `path`, if it is one. */
 export const linkAt = (path: string): string | undefined =>

@@ -1,12 +1,15 @@
-import { existsSync, readFileSync } from "node:fs"
-import { homedir } from "node:os"
+import { createHash, randomUUID } from "node:crypto"
+import { existsSync, mkdirSync, readFileSync, renameSync, statSync, writeFileSync } from "node:fs"
+import { basename, dirname, join } from "node:path"
 import * as Either from "effect/Either"
-import type { Policy } from "./Policy.ts"
+import { entriesOf, entryAt } from "./paths.ts"
 
-const credentials = [
+/** In the home. They stay hidden when the operator opens a folder around them. */
+export const credentials: ReadonlyArray<string> = [
   ".aws",
   ".azure",
   ".cache/huggingface/token",
+  ".cargo/credentials",
   ".cargo/credentials.toml",
   ".claude.json",
   ".claude/.credentials.json",
@@ -15,6 +18,7 @@ const credentials = [
   ".config/gh",
   ".config/git/credentials",
   ".docker",
+  ".dotnet/corefx",
   ".git-credentials",
   ".gnupg",
   ".kube",
@@ -30,26 +34,58 @@ const credentials = [
   "Library/Keychains"
 ]
 
-/** Without a login in it, `.npmrc` is left in view, because it names the registry that the cache was filled from. */
-const holdsLogin = (npmrc: string): boolean =>
-  existsSync(npmrc) &&
-  Either.getOrElse(
-    Either.try(() => /_auth|_password|:\/\/[^/\s]+@/i.test(readFileSync(npmrc, "utf8"))),
-    () => true
-  )
+/** What only its owner may read in `folder`, at any depth. Empty files, such as locks, tell nothing. */
+const ownersOnly = (folder: string): Array<string> =>
+  entriesOf(folder).flatMap((child) => {
+    const path = join(folder, child.name)
+    const entry = child.isSymbolicLink() ? undefined : entryAt(path)
+    if (entry === undefined || entry.size === 0) return []
+    return (entry.mode & 0o004) === 0 ? [path] : entry.isDirectory() ? ownersOnly(path) : []
+  })
 
-/** The files and folders with credentials that exist now. */
-export const secretPaths = (policy: Policy): Array<string> => {
-  const home = homedir()
-  const paths = [policy.configFile, ...credentials.map((name) => `${home}/${name}`)].filter(existsSync)
-  return holdsLogin(`${home}/.npmrc`) ? [...paths, `${home}/.npmrc`] : paths
+let ofRoot: ReadonlyArray<string> | undefined
+
+/** The secrets of `/etc`. Its permissions keep most from everyone but root, for whom it is searched, once. */
+export const systemSecrets = (): ReadonlyArray<string> => {
+  ofRoot ??= process.getuid?.() === 0 ? ownersOnly("/etc") : []
+  return ["/etc/environment", ...ofRoot]
 }
 
-const secretName =
-  /^SUBAGENT_|^OTEL_.*HEADERS$|^SSH_AUTH_SOCK$|(^|_)((API|ACCESS|ADMIN|PRIVATE|SECRET)_?KEY|TOKEN|SECRET|PASSWORD)$/i
+const maxSettingsBytes = 1 << 20
 
-/** Our environment, less what a fenced command must not learn. */
-export const publicEnv = (policy: Policy): NodeJS.ProcessEnv =>
-  Object.fromEntries(
-    Object.entries(process.env).filter(([name]) => !secretName.test(name) && !policy.secretEnv.includes(name))
+/** The bytes of a settings file, one to a character. Anything but a small plain file that we may read has none. */
+export const settingsText = (path: string): string | undefined =>
+  Either.getOrUndefined(
+    Either.try(() => {
+      const entry = statSync(path)
+      return entry.isFile() && entry.size <= maxSettingsBytes ? readFileSync(path, "latin1") : undefined
+    })
   )
+
+const secretEntry =
+  /(_auth|authident|authorization|token|password|passwd|passphrase|pass|secret|api[_-]?key|extraheader|\bkey)["']?\s*[=:]/i
+
+/** Takes the logins out of settings in git's, npm's, pip's, cargo's or Maven's format, and leaves them valid. */
+export const withoutLogins = (text: string): string =>
+  text
+    .replace(/<(password|passphrase|httpHeaders)>[^\0]{0,4096}?<\/\1>/g, "")
+    .replace(/(https?:\/\/|socks\w{0,2}:\/\/)[^/\s"']+@/gi, "$1")
+    // A line that ends in a backslash goes on in the next.
+    .split(/(?<=(?<!\\\r?)\n)/)
+    .filter((line) => !secretEntry.test(line))
+    .join("")
+
+/** If the settings file at `path` holds a login, the path of a copy that does not, kept in `folder`. */
+export const cleanCopy = (path: string, folder: string): string | undefined => {
+  const text = settingsText(path) ?? ""
+  const clean = withoutLogins(text)
+  if (clean === text) return undefined
+  const copy = join(folder, createHash("sha256").update(clean).digest("hex").slice(0, 16), basename(path))
+  if (!existsSync(copy)) {
+    const draft = `${copy}.${randomUUID()}`
+    mkdirSync(dirname(copy), { recursive: true, mode: 0o700 })
+    writeFileSync(draft, clean, "latin1")
+    renameSync(draft, copy)
+  }
+  return copy
+}

@@ -1,6 +1,7 @@
 import { homedir } from "node:os"
 import { relative } from "node:path"
 import * as Effect from "effect/Effect"
+import { whyReadOnly } from "../sandbox/explain.ts"
 import { type Fence, fenceForReading, fenceOf, locate, type Place } from "../sandbox/Fence.ts"
 import type { Policy } from "../sandbox/Policy.ts"
 import { isWithin } from "../sandbox/paths.ts"
@@ -19,7 +20,7 @@ const visible = (policy: Policy, fence: Fence, path: string): Effect.Effect<Plac
   Effect.filterOrFail(
     onFile(path, () => locate(fence, absolute(policy, path))),
     ({ access }) => access !== "hidden",
-    () => new AccessRefused({ path, reason: "it is hidden from this session" })
+    () => new AccessRefused({ path, reason: "it is hidden from this session, unless the user adds it to read_paths" })
   )
 
 /** Where `path` leads, if the session may read it, and the fence that said so. */
@@ -32,11 +33,8 @@ export const readable = (policy: Policy, path: string): Effect.Effect<Place & { 
 export const writable: (policy: Policy, path: string) => Effect.Effect<Place, ToolError> = Effect.fnUntraced(
   function* (policy, path) {
     const fence = yield* fenceOf(policy)
-    const place = yield* visible(policy, fence, path)
+    const place = yield* onFile(path, () => locate(fence, absolute(policy, path)))
     if (place.access === "write") return place
-    const reason = fence.guarded.some((guarded) => isWithin(place.path, guarded.path))
-      ? "it decides what runs outside the sandbox, as git hooks and git config do"
-      : `${policy.tier} allows writes only in ${policy.tier === "read-only" ? "" : "the workspace and "}your scratch folder`
-    return yield* new AccessRefused({ path, reason })
+    return yield* new AccessRefused({ path, reason: whyReadOnly(policy, fence, place.path) })
   }
 )

@@ -48,7 +48,7 @@ describeFenced("a child with a failing test to fix", () => {
         expect(yield* evidence("--sandbox", "read-only")).toMatchObject({
           files_edited: [],
           commands: [{ exit_code: 1 }, { exit_code: 1 }, { exit_code: 128 }],
-          refusals: [{ tool: "edit" }]
+          refusals: [{ tool: "edit" }, { tool: "bash" }]
         })
         expect(state()).toEqual({ log: "Start\n", changes: "" })
 

@@ -24,6 +24,34 @@ describe("settings", () => {
   }
   const refusal = (...args: Parameters<typeof load>) => Effect.map(Effect.flip(load(...args)), (error) => error.message)
 
+  it.effect("reads what widens the fence as lists, and a nearer source replaces the whole list", () =>
+    Effect.gen(function* () {
+      const config = '\uFEFFRead-Paths = ["~/a b", "/c,d/"]\r\nwrite_paths = "/e"\r\npass_env = ["A", "AWS_*"]\r\n'
+      expect(yield* load(config)).toMatchObject({
+        readPaths: [join(HOME, "a b"), "/c,d"],
+        writePaths: ["/e"],
+        passEnv: ["A", "AWS_*"]
+      })
+      const env = { SUBAGENT_READ_PATHS: "/f:~/g", SUBAGENT_PASS_ENV: "B, C" }
+      expect(yield* load(config, { env, writePaths: [] })).toMatchObject({
+        readPaths: ["/f", join(HOME, "g")],
+        writePaths: [],
+        passEnv: ["B", "C"]
+      })
+    })
+  )
+
+  it.effect("refuses a list that would not open what it seems to", () =>
+    Effect.gen(function* () {
+      expect(yield* refusal('read_paths = ["../data"]')).toMatch(/read_paths.*start with \/ or ~\//)
+      expect(yield* refusal('write_paths = ["~/code/*"]')).toMatch(/write_paths.*hold no \*/)
+      expect(yield* refusal("read_paths = [1]")).toMatch(/not a list of text/)
+      const slip = yield* refusal('pass_env = ["PGPASSWORD=hunter2"]')
+      expect(slip).toMatch(/pass_env.*names of variables/)
+      expect(slip).not.toContain("hunter2")
+    })
+  )
+
   it.effect("with nothing set, commands are fenced and state is in the XDG directory", () =>
     Effect.gen(function* () {
       assert.deepStrictEqual(yield* load(), {
@@ -35,6 +63,9 @@ describe("settings", () => {
         modelAliases: {},
         sandbox: "workspace-write",
         network: false,
+        readPaths: [],
+        writePaths: [],
+        passEnv: [],
         parallel: 1,
         memory: true,
         snapshots: true,

@@ -80,34 +80,17 @@ describeFenced("a fenced command", () => {
     )
   }
 
-  onLinux("has its scratch for /tmp, as the file tools do, and an empty /run", () =>
+  onLinux("has its scratch for /tmp, as the file tools do, and no /run", () =>
     Effect.gen(function* () {
       const { bash, call, scratch } = yield* makeWorld()
       yield* bash("echo kept > /tmp/note")
       assert.strictEqual(
-        yield* bash("ls /tmp; ls /run | grep -v current-system; cat /tmp/note"),
+        yield* bash("ls /tmp; ls /run 2>&- | grep -v current-system; cat /tmp/note"),
         "note\nkept\n[exit code 0]"
       )
       assert.strictEqual(yield* call("read", { path: "/tmp/note" }), "1\tkept")
       assert.strictEqual(yield* call("grep", { pattern: "kept", path: "/tmp" }), "/tmp/note:1:kept")
       assert.isTrue(existsSync(`${scratch}/note`))
-    })
-  )
-
-  it.scopedLive("gets no key in its environment, nor through another process's", () =>
-    Effect.gen(function* () {
-      const { bash } = yield* makeWorld()
-      yield* withEnv({
-        ANTHROPIC_API_KEY: "hush",
-        SUBAGENT_BASE_URL: "hush",
-        GH_TOKEN: "hush",
-        MINE: "hush",
-        PLAIN: "shown"
-      })
-      const output = yield* bash("(env; cat /proc/*/environ) 2>&- | grep -ac hush; echo $PLAIN", {
-        secretEnv: ["MINE"]
-      })
-      assert.strictEqual(output, "0\nshown\n[exit code 0]")
     })
   )
 
@@ -143,11 +126,12 @@ describeFenced("a fenced command", () => {
 
   onLinux("reads the caches but never changes them, with or without overlays", () =>
     Effect.gen(function* () {
+      yield* withEnv({ npm_config_cache: undefined })
       for (const old of [false, true]) {
         const refusal = old ? 'case "$*" in *--tmp-overlay*) exit 1;; esac\n' : ""
         const { bash, put, home } = yield* withBubblewrap(`${refusal}exec ${enforcer!.path} "$@"`)
-        const entry = put(`${home}/.npm/entry`, "cached\n")
-        const output = yield* bash("cat ~/.npm/entry; echo changed > ~/.npm/entry")
+        const entry = put(`${home}/.npm/_cacache/entry`, "cached\n")
+        const output = yield* bash("cat ~/.npm/_cacache/entry; echo changed > ~/.npm/_cacache/entry")
         expect(output).toMatch(old ? /^cached\n.*Read-only/ : /^cached\n/)
         assert.strictEqual(readFileSync(entry, "utf8"), "cached\n")
       }

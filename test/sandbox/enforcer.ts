@@ -1,8 +1,11 @@
+import { chmodSync } from "node:fs"
 import { describe, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import { detectEnforcer } from "../../src/sandbox/Enforcer.ts"
 import { systemFolders } from "../../src/sandbox/programs.ts"
+import { Sandbox } from "../../src/sandbox/Sandbox.ts"
+import { makeWorld } from "../tools/world.ts"
 
 const found = await Effect.runPromise(Effect.either(detectEnforcer(systemFolders)))
 
@@ -15,3 +18,10 @@ export const describeFenced = (name: string, tests: () => void) => {
   else if (process.env.CI) it.effect(name, () => found)
   else describe.skip(`${name} (skipped: ${found.left.problem})`, tests)
 }
+
+/** A sandbox whose bubblewrap has no overlays, as before 0.11. `OLD_BWRAP` names a real one of those. */
+export const withoutOverlays = Effect.map(makeWorld(), ({ base, put }) => {
+  const real = process.env.OLD_BWRAP ?? enforcer?.path
+  chmodSync(put(`${base}/bwrap`, `#!/bin/sh\ncase "$*" in *--tmp-overlay*) exit 1;; esac\nexec ${real} "$@"`), 0o755)
+  return Sandbox.layerFrom([base])
+})

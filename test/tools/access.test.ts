@@ -87,7 +87,7 @@ it.scopedLive("leaves hidden places out of a search from above them", () =>
     const changes = { tier: "read-only", workspace: base, stateHome } as const
     assert.strictEqual(yield* call("grep", { pattern: "SECRET" }, changes), "project/open:1:SECRET")
     for (const pattern of ["**", "**/?*"]) {
-      assert.strictEqual(yield* call("glob", { pattern }, changes), "home/.gitconfig\nproject/open")
+      assert.strictEqual(yield* call("glob", { pattern }, changes), "project/open")
     }
   })
 )

@@ -8,21 +8,22 @@ import { Sandbox } from "../../src/sandbox/Sandbox.ts"
 import { workTools } from "../../src/tools/index.ts"
 import { makeSeen } from "../../src/tools/Seen.ts"
 
-/** Sets variables of this process until the scope closes. */
-export const withEnv = (values: Record<string, string>) =>
+const setEnv = (entries: ReadonlyArray<readonly [string, string | undefined]>) => {
+  for (const [name, value] of entries) {
+    if (value === undefined) delete process.env[name]
+    else process.env[name] = value
+  }
+}
+
+/** Sets or unsets variables of this process until the scope closes. */
+export const withEnv = (values: Record<string, string | undefined>) =>
   Effect.acquireRelease(
     Effect.sync(() => {
       const before = Object.keys(values).map((name) => [name, process.env[name]] as const)
-      Object.assign(process.env, values)
+      setEnv(Object.entries(values))
       return before
     }),
-    (before) =>
-      Effect.sync(() => {
-        for (const [name, value] of before) {
-          if (value === undefined) delete process.env[name]
-          else process.env[name] = value
-        }
-      })
+    (before) => Effect.sync(() => setEnv(before))
   )
 
 /**
@@ -47,6 +48,10 @@ export const makeWorld = Effect.fnUntraced(function* (parent = "/var/tmp", layer
     scratch: join(sessionDir, "scratch"),
     scratchesAbove: [],
     scratchesBelow: join(sessionDir, "workers"),
+    caches: join(sessionDir, "caches"),
+    readPaths: [],
+    writePaths: [],
+    passEnv: [],
     configFile
   }
   const at = (path: string) => resolve(workspace, path)
