@@ -10,10 +10,9 @@ const rows = [
   ["agent"],
   ["tools", "config", "workspace"],
   ["sessions", "model", "sandbox", "telemetry"],
-  ["workers"],
   ["delegation"]
 ]
-const core = new Set(["workers", "delegation", "index.ts"])
+const core = new Set(["delegation", "index.ts"])
 
 const topOf = (file: string): string => file.split("/")[0] ?? file
 const rowOf = (top: string): number => rows.findIndex((row) => row.includes(top))

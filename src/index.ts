@@ -1,4 +1,6 @@
 export { InvalidArguments } from "./delegation/Arguments.ts"
+export { Delegation, type DelegationOptions, subagent, subagentTool } from "./delegation/Delegation.ts"
+export type { Event, Listener } from "./delegation/Event.ts"
 export type { Evidence, Fact } from "./delegation/Evidence.ts"
 export {
   BudgetExhausted,
@@ -7,13 +9,26 @@ export {
   ChildTimedOut,
   DepthExceeded,
   InvalidOutput,
+  MailboxFull,
+  NameTaken,
   NoAnswer,
+  NotPermitted,
+  NotRetained,
+  RateLimited,
+  SessionBusy,
   StorageFailed,
-  UnknownSession
+  type SubagentError,
+  TranscriptFull,
+  TurnCancelled,
+  TurnFailed,
+  UnknownSession,
+  UnknownWorker
 } from "./delegation/errors.ts"
+export type { Listing, Page, ResultArguments } from "./delegation/inspect.ts"
 export type { Message, ToolCall } from "./delegation/Message.ts"
 export type { ErrorResult, Stop, SubagentResult } from "./delegation/Result.ts"
 export type { Role } from "./delegation/Role.ts"
+export type { TurnResult } from "./delegation/rootTurn.ts"
 export {
   type ChildSession,
   type Host,
@@ -26,17 +41,13 @@ export {
   SessionHost,
   type Turn
 } from "./delegation/SessionHost.ts"
+export type { SendArguments, Sent } from "./delegation/send.ts"
+export type { SubagentArguments } from "./delegation/spawn.ts"
+export type { Deleted, Stopped } from "./delegation/stop.ts"
 export type { Tier } from "./delegation/Tier.ts"
 export type { BoundTool, ToolDefinition, ToolResult } from "./delegation/Tool.ts"
+export type { WorkerChange } from "./delegation/Tree.ts"
 export type { Tokens, Usage } from "./delegation/Usage.ts"
+export type { Worker } from "./delegation/Worker.ts"
+export { type LogId, WorkerStore } from "./delegation/WorkerStore.ts"
 export { ChangesClash, type Diff, SnapshotFailed, type TurnId, type Undone, Workspace } from "./delegation/Workspace.ts"
-export { Delegation, type DelegationOptions, subagent, subagentTool } from "./workers/Delegation.ts"
-export * from "./workers/errors.ts"
-export type { WorkerChange } from "./workers/Family.ts"
-export type { Listing, Page, ResultArguments } from "./workers/inspect.ts"
-export type { Worker } from "./workers/Registry.ts"
-export type { TurnResult } from "./workers/rootTurn.ts"
-export type { SendArguments, Sent } from "./workers/send.ts"
-export type { SubagentArguments } from "./workers/spawn.ts"
-export type { Deleted, Stopped } from "./workers/stop.ts"
-export { type LogId, WorkerStore } from "./workers/WorkerStore.ts"

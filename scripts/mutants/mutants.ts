@@ -9,7 +9,7 @@ export interface Mutant {
 }
 
 const acceptance = "test/delegation/acceptance.test.ts"
-const steering = "test/workers/steering.test.ts"
+const steering = "test/delegation/steering.test.ts"
 const program = "src/delegation/delegate.ts"
 
 export const mutants: ReadonlyArray<Mutant> = [
@@ -23,22 +23,22 @@ export const mutants: ReadonlyArray<Mutant> = [
   {
     name: "no emptying step",
     file: program,
-    find: "yield* hostStep(host.delete(child))",
+    find: "yield* hostStep(host.delete(session))",
     replace: "",
     test: [acceptance, "5: a slot is reused"]
   },
   {
     name: "close stamped before done",
-    file: program,
-    find: "parent.slots.enter()",
-    replace: "Effect.scoped(parent.slots.enter())",
+    file: "src/delegation/Slots.ts",
+    find: "Effect.ensuring(teardown, leave(state, me, true))",
+    replace: "Effect.ensuring(leave(state, me, true), teardown)",
     test: [acceptance, "6: a slot closes only after"]
   },
   {
     name: "close does not wait for descendants",
-    file: program,
-    find: "childAsParent.isBusy",
-    replace: "false",
+    file: "src/delegation/reflect.ts",
+    find: "yield* run.tree.awaitClosed(run.started)",
+    replace: "",
     test: ["test/delegation/stopping.test.ts", "lets a grandchild's reflection finish"]
   },
   {
@@ -51,80 +51,80 @@ export const mutants: ReadonlyArray<Mutant> = [
   {
     name: "tier not inherited",
     file: program,
-    find: "narrowest(narrowest(above.tier, tier), job.tierCap)",
-    replace: 'job.tierCap ?? "workspace-write"',
+    find: "narrowest(narrowest(parent.tier, tier), branch.row.tier)",
+    replace: 'branch.row.tier ?? "workspace-write"',
     test: [acceptance, "inherits the tier"]
   },
   {
     name: "timeout abandons the child",
-    file: "src/delegation/withFork.ts",
+    file: "src/delegation/within.ts",
     find: "Effect.interruptible(work)",
     replace: "Effect.interruptible(Effect.flatten(Effect.forkDaemon(work)))",
     test: [acceptance, "2: a timeout stops the child"]
   },
   {
     name: "Esc abandons the child",
-    file: "src/workers/spawn.ts",
+    file: "src/delegation/spawn.ts",
     find: "Exit.isFailure(exit)",
     replace: "false",
     test: [acceptance, "3: cancelling the parent"]
   },
   {
     name: "long answers are not cut",
-    file: "src/workers/Finish.ts",
-    find: "cut(whole, worker.retained ? worker.turn : undefined)",
-    replace: "whole",
+    file: "src/delegation/settle.ts",
+    find: "cut(outcome, row.retained ? row.turn : undefined)",
+    replace: "outcome",
     test: [acceptance, "1: returns the answer"]
   },
   {
     name: "no depth check",
     file: program,
-    find: "above.depth >= maxDepth",
+    find: "parent.depth >= maxDepth",
     replace: "false",
     test: [acceptance, "7: at depth 9"]
   },
   {
     name: "no log label",
     file: program,
-    find: "`[sub-${slot}]`",
+    find: "`[sub-${run.slot}]`",
     replace: '""',
     test: [acceptance, "8: every log line"]
   },
   {
     name: "a cancelled waiter stays in line",
     file: "src/delegation/Slots.ts",
-    find: "TRef.set(table, { ...now, line: without(now.line, me) })",
+    find: "TRef.set(table, { ...now, line: now.line.filter((caller) => caller !== me) })",
     replace: "STM.void",
     test: ["test/delegation/property.test.ts", "random nested delegations"]
   },
   {
     name: "sending awaits delivery",
-    file: "src/workers/send.ts",
-    find: "return yield* post(seat.family, seat.workerId, args, undefined)",
-    replace: `const sent = yield* post(seat.family, seat.workerId, args, undefined)
-      while (seat.family.registry.pending(sent.id).length > 0) yield* Effect.sleep(1)
+    file: "src/delegation/send.ts",
+    find: "return yield* tree.request(caller, () => post({ ...caller, branch: sibling.parent }, branch.row.id, args))",
+    replace: `const sent = yield* tree.request(caller, () => post({ ...caller, branch: sibling.parent }, branch.row.id, args))
+      while (sibling.mail.length > 0) yield* Effect.sleep(1)
       return sent`,
     test: [steering, "that send to each other both finish"]
   },
   {
     name: "a name resolves across families",
-    file: "src/workers/send.ts",
-    find: "const { seat } = family",
-    replace: "const seat = family.seat?.family.seat ?? family.seat",
+    file: "src/delegation/send.ts",
+    find: "branch.parent.find(args.to)",
+    replace: "tree.journal.root.find(args.to)",
     test: [steering, "resolves an address only inside the family"]
   },
   {
     name: "a resume starts a new ledger line",
-    file: "src/workers/launch.ts",
-    find: "[...family.line, id]",
-    replace: "[...family.line, `${id}#${worker.turn}`]",
-    test: ["test/workers/results.test.ts", "keeps a resumed worker on its own line"]
+    file: "src/delegation/Run.ts",
+    find: 'type: "usage", line: this.branch.line',
+    replace: 'type: "usage", line: this.turn > 1 ? [] : this.branch.line',
+    test: ["test/delegation/results.test.ts", "keeps a resumed worker on its own line"]
   },
   {
     name: "a message that races the answer is dropped",
-    file: "src/workers/converse.ts",
-    find: "mayGoOn && hasMail(family)",
+    file: "src/delegation/converse.ts",
+    find: "mayGoOn && run.branch.mail.length > 0",
     replace: "false",
-    test: ["test/workers/model.test.ts", "agree with a simple model"]
+    test: ["test/delegation/model.test.ts", "agree with a simple model"]
   }
 ]

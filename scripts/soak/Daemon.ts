@@ -2,8 +2,8 @@ import { spawn } from "node:child_process"
 import { once } from "node:events"
 import { fileURLToPath } from "node:url"
 import { WebSocket } from "ws"
+import type { Worker } from "../../src/delegation/Worker.ts"
 import { readText } from "../../src/sessions/disk.ts"
-import type { Worker } from "../../src/workers/Registry.ts"
 import { eventually, inTime } from "./waiting.ts"
 
 export interface Place {

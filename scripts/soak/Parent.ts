@@ -1,5 +1,5 @@
 import { messageOf } from "../../src/delegation/text.ts"
-import { isActive, type Worker } from "../../src/workers/Registry.ts"
+import { isActive, type Worker } from "../../src/delegation/Worker.ts"
 import { auditSession, storedWorkers, type Told } from "./audit.ts"
 import { type Daemon, type Frame, Gone, type Place } from "./Daemon.ts"
 import type { Findings } from "./Findings.ts"

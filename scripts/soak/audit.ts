@@ -1,7 +1,8 @@
 // Compares the home with what the daemon has said. It reads the files itself, so that it shares no bug with the product.
 import { existsSync, readdirSync, readFileSync } from "node:fs"
 import type { Message } from "../../src/delegation/Message.ts"
-import { type Entry, isActive, type Worker } from "../../src/workers/Registry.ts"
+import { type Entry, type Work } from "../../src/delegation/records.ts"
+import { isActive, type Worker } from "../../src/delegation/Worker.ts"
 import type { Findings } from "./Findings.ts"
 
 /** What the daemon has told a client about one root session and that session's own workers. */
@@ -28,23 +29,28 @@ const messagesIn = (path: string): Array<Message> =>
 const rowsOf = (entries: ReadonlyArray<Entry>): Map<string, Worker> => {
   const rows = new Map<string, Worker>()
   for (const entry of entries) {
-    if (entry.type === "worker") rows.set(entry.id, entry)
-    if (entry.type === "deleted") rows.delete(entry.id)
+    if (entry.type === "worker" && entry.line.length === 0) rows.set(entry.row.id, entry.row)
+    if (entry.type === "deleted" && entry.line.length === 1) rows.delete(entry.line.join())
   }
   return rows
 }
 
 export const storedWorkers = (home: string, id: string): ReadonlyArray<Worker> => [
-  ...rowsOf(recordsIn(`${home}/sessions/${id}/registry.jsonl`)).values()
+  ...rowsOf(recordsIn(`${home}/sessions/${id}/journal.jsonl`)).values()
 ]
 
 /** Checks a session that has no turn running. */
 export const auditSession = (home: string, told: Told, findings: Findings): void => {
   const dir = `${home}/sessions/${told.id}`
   const check = (holds: boolean, violation: string): void => findings.check(holds, `${told.id}: ${violation}`)
-  const entries = recordsIn<Entry>(`${dir}/registry.jsonl`)
+  const entries = recordsIn<Entry>(`${dir}/journal.jsonl`)
   const rows = rowsOf(entries)
-  const mail = entries.filter((entry) => entry.type === "mail")
+  const mail = entries.flatMap((entry) =>
+    entry.type === "mail" && entry.line.length <= 1 ? [{ ...entry.mail, to: entry.line[0] ?? "parent" }] : []
+  )
+  const everyRow = entries.flatMap((entry) => (entry.type === "worker" && entry.line.length === 0 ? [entry.row] : []))
+  const wasCancelled = (id: string, turn: number | undefined): boolean =>
+    everyRow.some((row) => row.id === id && row.turn === turn && row.status === "cancelled")
   const delivered = new Set(entries.flatMap((entry) => (entry.type === "delivered" ? entry.mail : [])))
   const history = messagesIn(`${dir}/transcript.jsonl`)
 
@@ -64,8 +70,13 @@ export const auditSession = (home: string, told: Told, findings: Findings): void
       `lost "${answer}"`
     )
   for (const { id, turn } of told.finished.filter(({ id }) => rows.has(id))) {
-    const outcome = recordsIn<{ answer?: string }>(`${dir}/${id}.outcome-${turn}.jsonl`).at(-1)
-    check(outcome?.answer?.startsWith("Answer to") === true, `lost the answer of ${id}, turn ${turn}`)
+    const outcome = recordsIn<Work>(`${dir}/${id}.work.jsonl`).findLast(
+      (work) => work.type === "outcome" && work.turn === turn
+    )
+    check(
+      outcome?.type === "outcome" && outcome.outcome.answer?.startsWith("Answer to") === true,
+      `lost the answer of ${id}, turn ${turn}`
+    )
   }
 
   for (const message of told.messages)
@@ -73,17 +84,15 @@ export const auditSession = (home: string, told: Told, findings: Findings): void
       mail.some(({ text }) => text === message),
       `lost "${message}"`
     )
-  for (const { n, to, from, text } of mail.filter(({ to }) => to === "parent" || rows.get(to)?.retained)) {
+  for (const { n, to, from, turn } of mail.filter(({ to }) => to === "parent" || rows.get(to)?.retained)) {
     // Deleting a worker takes back the news that it was cancelled.
-    if (to === "parent" && !rows.has(from) && text.startsWith('{"error":"ChildCancelled"')) continue
+    if (to === "parent" && !rows.has(from) && wasCancelled(from, turn)) continue
     const heard = to === "parent" ? history : messagesIn(`${dir}/${to}.transcript.jsonl`)
     const times = heard.filter((message) => message.role === "user" && message.mail === n).length
     check(delivered.has(n) ? times === 1 : times <= 1, `message ${n} is in the history of ${to} ${times} times`)
   }
 
-  for (const { id, turn } of entries.filter(
-    (entry) => entry.type === "worker" && entry.status === "interrupted"
-  ) as Array<Worker>) {
+  for (const { id, turn } of everyRow.filter(({ status }) => status === "interrupted")) {
     const times = mail.filter((mail) => mail.from === id && mail.turn === turn).length
     check(times === 1, `the parent was told ${times} times that ${id} was interrupted`)
   }
@@ -93,17 +102,13 @@ const namesIn = (folder: string): Array<string> => (existsSync(folder) ? readdir
 
 /** Checks a home in which nothing is running. */
 export const auditHome = (home: string, findings: Findings): void => {
-  const within = (dir: string): Array<string> => [
-    dir,
-    ...namesIn(`${home}/${dir}/sub-agent`).flatMap((slot) => within(`${dir}/sub-agent/${slot}`))
-  ]
-  const dirs = new Set(namesIn(`${home}/sessions`).flatMap((id) => within(`sessions/${id}`)))
-  for (const name of namesIn(`${home}/index`)) {
-    const [entry] = recordsIn<{ id: string; dir: string }>(`${home}/index/${name}`)
-    const [meta] = recordsIn<{ id: string }>(`${home}/${entry?.dir}/meta.json`)
-    findings.check(dirs.delete(entry?.dir ?? "") && `${meta?.id}.json` === name, `index entry ${name} has no session`)
+  for (const id of namesIn(`${home}/sessions`)) {
+    const entries = recordsIn<Entry>(`${home}/sessions/${id}/journal.jsonl`)
+    const rows = rowsOf(entries)
+    for (const name of namesIn(`${home}/sessions/${id}`).filter((name) => name.startsWith("sa-"))) {
+      findings.check(rows.has(name.split(".")[0] ?? ""), `${id}: ${name} has outlived its worker`)
+    }
   }
-  for (const dir of dirs) findings.check(false, `${dir} has no index entry`)
   findings.check(namesIn(`${home}/trash`).length === 0, "a deleted session is still on disk")
 
   for (const name of namesIn(`${home}/logs`)) {
@@ -112,5 +117,4 @@ export const auditHome = (home: string, findings: Findings): void => {
   }
 }
 
-export const isEmpty = (home: string): boolean =>
-  namesIn(`${home}/sessions`).length + namesIn(`${home}/index`).length === 0
+export const isEmpty = (home: string): boolean => namesIn(`${home}/sessions`).length === 0

@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import { withoutScratch } from "../../src/agent/scratch.ts"
+import { remarks } from "../../src/delegation/remarks.ts"
 import { Reply, type Script, type ScriptedRequest } from "../../src/testing/index.ts"
-import { remarks } from "../../src/workers/remarks.ts"
 import type { Findings } from "./Findings.ts"
 import { answerOf, type faults, type Job } from "./jobs.ts"
 

@@ -4,11 +4,12 @@ import * as Schema from "@effect/schema/Schema"
 import * as Effect from "effect/Effect"
 import { InvalidArguments } from "../delegation/Arguments.ts"
 import { narrowest, Tier } from "../delegation/Tier.ts"
+import type { Tree } from "../delegation/Tree.ts"
 import { checkWorkspace, WorkspaceRefused } from "../sandbox/Policy.ts"
 import { exists, onDisk } from "../sessions/disk.ts"
 import { isRootId, rootDir } from "../sessions/Home.ts"
 import type { Meta } from "../sessions/Meta.ts"
-import type { Hold } from "../sessions/Sessions.ts"
+import type { Roots } from "../sessions/Sessions.ts"
 import { type Briefing, loadBriefing } from "./Briefing.ts"
 import type { SessionError } from "./errors.ts"
 import type { HostParts } from "./host.ts"
@@ -41,34 +42,40 @@ export const workspaceAt = (cwd: string): Effect.Effect<string, WorkspaceRefused
       })
   })
 
-/** Takes ownership of a root session. Nothing is created for a target that is then refused. */
-export const holdTarget: (parts: Parts, id: string, target: Target) => Effect.Effect<Hold, SessionError> =
-  Effect.fnUntraced(function* ({ settings, home, sessions }, id, { sessionId, cwd, sandbox }) {
-    if (sandbox !== undefined && !isTier(sandbox)) {
-      return yield* new InvalidArguments({ field: "sandbox", problem: `expected one of ${Tier.literals.join(", ")}` })
-    }
-    if (cwd === undefined) return yield* sessions.hold(id, undefined)
-    const fresh = { workspace: yield* workspaceAt(cwd), tier: sandbox ?? settings.sandbox }
-    const isStored =
-      sessionId !== undefined && isRootId(id) && (yield* onDisk(home.path, () => exists(rootDir(home, id))))
-    if (!isStored) yield* checkWorkspace({ ...fresh, stateHome: home.path })
-    const hold = yield* sessions.hold(id, fresh)
-    if (hold.stored.workspace === fresh.workspace) return hold
-    yield* hold.letGo
-    return yield* new WorkspaceRefused({
-      workspace: fresh.workspace,
-      problem: `is not that of session ${id}`,
-      remedy: `Continue that session in ${hold.stored.workspace}, or start a new one here`
-    })
-  })
+/** Owns a root session while `work` runs. Nothing is created for a target that is then refused. */
+export const useTarget = Effect.fnUntraced(function* <A, E, R>(
+  { settings, home }: Parts,
+  roots: Roots,
+  id: string,
+  { sessionId, cwd, sandbox }: Target,
+  work: (stored: Meta, tree: Tree) => Effect.Effect<A, E, R>
+) {
+  if (sandbox !== undefined && !isTier(sandbox)) {
+    return yield* new InvalidArguments({ field: "sandbox", problem: `expected one of ${Tier.literals.join(", ")}` })
+  }
+  if (cwd === undefined) return yield* roots.use(id, undefined, work)
+  const fresh = { workspace: yield* workspaceAt(cwd), tier: sandbox ?? settings.sandbox }
+  const isStored =
+    sessionId !== undefined && isRootId(id) && (yield* onDisk(home.path, () => exists(rootDir(home, id))))
+  if (!isStored) yield* checkWorkspace({ ...fresh, stateHome: home.path })
+  return yield* roots.use<A, E | WorkspaceRefused, R>(id, fresh, (stored, tree) =>
+    stored.workspace === fresh.workspace
+      ? work(stored, tree)
+      : new WorkspaceRefused({
+          workspace: fresh.workspace,
+          problem: `is not that of session ${id}`,
+          remedy: `Continue that session in ${stored.workspace}, or start a new one here`
+        })
+  )
+})
 
-/** Settles the tier that a held session runs under, and reads its workspace's guide, memory and roles. */
-export const enter: (parts: Parts, hold: Hold, sandbox: Tier | undefined) => Effect.Effect<Meta, SessionError> =
-  Effect.fnUntraced(function* ({ settings, home, briefings }, hold, sandbox) {
-    const { id, workspace, tier: storedTier } = hold.stored
-    const tier = sandbox ?? narrowest(storedTier, settings.sandbox)
+/** Settles the tier that an owned session runs under, and reads its workspace's guide, memory and roles. */
+export const enter: (parts: Parts, stored: Meta, sandbox: Tier | undefined) => Effect.Effect<Meta, SessionError> =
+  Effect.fnUntraced(function* ({ settings, home, sessions, briefings }, stored, sandbox) {
+    const { id, workspace } = stored
+    const tier = sandbox ?? narrowest(stored.tier, settings.sandbox)
     yield* checkWorkspace({ tier, workspace, stateHome: home.path })
-    const meta = yield* hold.useTier(tier, sandbox !== undefined)
+    const meta = yield* sessions.useTier(stored, tier, sandbox !== undefined)
     briefings.set(id, yield* loadBriefing(settings, home, workspace))
     return meta
   })

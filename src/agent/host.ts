@@ -4,15 +4,12 @@ import { identity } from "effect/Function"
 import type { Settings } from "../config/Settings.ts"
 import { UnknownSession } from "../delegation/errors.ts"
 import type { Host, Reflection, Turn } from "../delegation/SessionHost.ts"
-import type { Tokens } from "../delegation/Usage.ts"
 import type { Model } from "../model/Model.ts"
 import type { Sandbox } from "../sandbox/Sandbox.ts"
 import { onDisk, removeDirectory } from "../sessions/disk.ts"
 import { type Home, rootDir } from "../sessions/Home.ts"
 import type { Meta } from "../sessions/Meta.ts"
 import type { Sessions } from "../sessions/Sessions.ts"
-import type { TurnTable } from "../sessions/TurnTable.ts"
-import { type Events, type Happening, originOf } from "./AgentEvent.ts"
 import { type Briefing, systemPrompt } from "./Briefing.ts"
 import type { Changes } from "./changes.ts"
 import { keepNotes, nothingRecalled } from "./memory.ts"
@@ -30,8 +27,6 @@ export interface HostParts {
   readonly home: Home
   readonly sessions: Sessions
   readonly changes: Changes
-  readonly turns: TurnTable
-  readonly events: Events
   /** By root session id. */
   readonly briefings: ReadonlyMap<string, Briefing>
   readonly model: Context.Tag.Service<Model>
@@ -41,17 +36,7 @@ export interface HostParts {
 const noBriefing: Briefing = { guide: "", memory: nothingRecalled, roles: [] }
 
 /** The `SessionHost` that ships with the package: sessions on disk, a model, the work tools and memory. */
-export const bundledHost = ({
-  settings,
-  home,
-  sessions,
-  changes,
-  turns,
-  events,
-  briefings,
-  model,
-  sandbox
-}: HostParts): Host => {
+export const bundledHost = ({ settings, home, sessions, changes, briefings, model, sandbox }: HostParts): Host => {
   const metaOf = (id: string): Effect.Effect<Meta, UnknownSession> =>
     Effect.flatMap(sessions.get(id), (meta) =>
       meta === undefined ? new UnknownSession({ sessionId: id }) : Effect.succeed(meta)
@@ -60,21 +45,18 @@ export const bundledHost = ({
   const briefingOf = (meta: Meta): Briefing => briefings.get(meta.root) ?? noBriefing
 
   /** What every model request of one session has in common. */
-  const clientOf = (meta: Meta, caller: Turn | Reflection) => {
-    const origin = originOf(meta.root, meta.line, meta.id)
-    const emit = (happening: Happening): void => events.emit(origin, happening)
-    const onUsage = (tokens: Tokens): Effect.Effect<void> =>
-      Effect.map(caller.reportUsage(tokens), () => emit({ type: "usage", ...tokens }))
-    const base = { model: caller.model ?? settings.model ?? "", onUsage }
+  const clientOf = (caller: Turn | Reflection) => {
+    const base = { model: caller.model ?? settings.model ?? "", onUsage: caller.reportUsage }
     const ask = (system: string, text: string) =>
       Effect.map(model.generate({ ...base, system, messages: [{ role: "user", text }], tools: [] }), (reply) =>
         reply.message.calls.length === 0 ? reply.message.text : ""
       )
-    return { base, emit, ask }
+    return { base, ask }
   }
 
   const work = (turn: Turn, meta: Meta) => {
-    const { base, emit, ask } = clientOf(meta, turn)
+    const { base, ask } = clientOf(turn)
+    const { emit } = turn
     const policy = policyOf(settings, home, meta, turn.session.tier)
     const system = systemPrompt(briefingOf(meta), policy, meta.depth === 0, turn.role)
     const asSent = meta.depth === 0 ? identity : withScratch(policy.scratch)
@@ -94,18 +76,13 @@ export const bundledHost = ({
           onRetry: ({ attempt, reason, delayMs }) => emit({ type: "retry", attempt, reason, delay_ms: delayMs })
         }),
       ask,
-      contextTokens: settings.contextTokens,
-      emit,
-      setActivity: (activity) => {
-        const running = turns.running.get(meta.id)
-        if (running !== undefined) running.activity = activity
-      }
+      contextTokens: settings.contextTokens
     })
   }
 
   const reflect = Effect.fnUntraced(function* (reflection: Reflection) {
     const meta = yield* metaOf(reflection.session.id)
-    const reply = yield* clientOf(meta, reflection)
+    const reply = yield* clientOf(reflection)
       .ask(reflectionInstructions, reflectionPrompt(reflection))
       // This failure is logged, and a provider's own words can quote the prompt.
       .pipe(Effect.mapError((error) => new Error(error._tag === "ModelFailed" ? error.reason : error._tag)))
@@ -118,11 +95,7 @@ export const bundledHost = ({
     get: sessions.get,
     create: sessions.create,
     delete: sessions.delete,
-    // A root is in the turn table for its whole turn, which also covers waiting for the workers that it triggered.
-    runTurn: (turn) =>
-      Effect.flatMap(metaOf(turn.session.id), (meta) =>
-        meta.line.length === 0 ? work(turn, meta) : turns.occupy(meta.id, work(turn, meta))
-      ),
+    runTurn: (turn) => Effect.flatMap(metaOf(turn.session.id), (meta) => work(turn, meta)),
     reflect: (turn) => (settings.memory && hasLessons(turn) ? reflect(turn) : undefined),
     forget: (rootId, line) =>
       Effect.zipRight(

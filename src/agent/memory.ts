@@ -19,8 +19,8 @@ import { boundary, clip } from "../delegation/text.ts"
 import { listSessions } from "../sessions/browse.ts"
 import { exists, onDisk, privateFile, privateFolder, readText, replaceFile } from "../sessions/disk.ts"
 import { type Home, isRootId, rootDir } from "../sessions/Home.ts"
-import { type Meta, readMeta } from "../sessions/Meta.ts"
-import { eraseNotes, isForgotten, notesFile } from "./notes.ts"
+import { type Meta, metaPath, metaText, readMeta } from "../sessions/Meta.ts"
+import { eraseNotes, notesFile } from "./notes.ts"
 import { withoutSecrets } from "./secrets.ts"
 
 // A workspace's memory is the user's own file, and the notes of its root sessions. Those are kept nowhere but in the
@@ -115,8 +115,9 @@ export const claimNotes = (home: Home, id: string): Effect.Effect<void, StorageF
 /** Notes go to the session's own `memory/`, and a root's thereby join the workspace's memory. */
 export const keepNotes = (home: Home, session: Meta, notes: string): Effect.Effect<void, StorageFailed> =>
   onDisk(session.dir, () => {
-    if (isForgotten(session.dir)) return
     if (session.depth === 0) addTo(indexFile(home, session.workspace), [session.id])
+    // Says whose notes the slot holds, for when that worker is deleted.
+    else replaceFile(metaPath(session.dir), metaText(session))
     addTo(notesFile(session.dir), [notes])
   })
 

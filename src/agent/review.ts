@@ -2,12 +2,12 @@
 import * as Effect from "effect/Effect"
 import type { Settings } from "../config/Settings.ts"
 import { InvalidArguments } from "../delegation/Arguments.ts"
-import { historyOf, readSession, type SessionView, type WorkerView } from "../sessions/browse.ts"
+import { NotPermitted } from "../delegation/errors.ts"
+import { unknownWorker } from "../delegation/lookup.ts"
+import { isPrompt } from "../delegation/Transcript.ts"
+import { isActive } from "../delegation/Worker.ts"
+import { historyOf, readSession, type SessionView, workerIn } from "../sessions/browse.ts"
 import type { Home } from "../sessions/Home.ts"
-import { NotPermitted } from "../workers/errors.ts"
-import { unknownWorker } from "../workers/lookup.ts"
-import { isActive } from "../workers/Registry.ts"
-import { isPrompt } from "../workers/Transcript.ts"
 import type { Agent } from "./Agent.ts"
 import { fencedSnapshots } from "./changes.ts"
 
@@ -19,31 +19,20 @@ export interface Subject {
   readonly turn?: number | undefined
 }
 
-interface Placed {
-  readonly row: WorkerView["row"]
-  readonly line: ReadonlyArray<string>
-}
-
-/** Nearest the root first, and then newest first. */
-const placed = (workers: ReadonlyArray<WorkerView>, above: ReadonlyArray<string> = []): ReadonlyArray<Placed> => [
-  ...workers.toReversed().map(({ row }) => ({ row, line: [...above, row.id] })),
-  ...workers.toReversed().flatMap(({ row, workers }) => placed(workers, [...above, row.id]))
-]
-
 const resolve = Effect.fnUntraced(function* (session: SessionView, { worker: address, turn }: Subject) {
   const own = address === undefined ? (yield* historyOf(session)).filter(isPrompt).length : 0
-  const key = address?.trim().toLowerCase()
   const rows = session.workers.map(({ row }) => row)
   const [latest] = rows.toReversed().sort((a, b) => b.started_at - a.started_at)
-  const wanted = key ?? (own === 0 && turn !== 0 ? latest?.id : undefined)
-  const worker = placed(session.workers).find(({ row }) => wanted && [row.id, row.name?.toLowerCase()].includes(wanted))
-  if (address !== undefined && worker === undefined) return yield* unknownWorker(address, rows)
+  const wanted = address ?? (own === 0 && turn !== 0 ? latest?.id : undefined)
+  const worker = wanted === undefined ? undefined : workerIn(session, wanted)
+  if (address !== undefined && worker === undefined)
+    return yield* unknownWorker(address, session.branch.workers.values())
   const last = worker?.row.turn ?? own
   if (turn !== undefined && (turn > last || turn < (worker ? 1 : 0)))
     return yield* new InvalidArguments({ field: "turn", problem: `expected 1 to ${last}, the latest` })
   return {
     worker: worker?.row,
-    turn: { line: worker?.line ?? [], turn: turn ?? last },
+    turn: { line: worker?.branch.line ?? [], turn: turn ?? last },
     isLatest: (turn ?? last) === last
   }
 })
@@ -71,7 +60,4 @@ const undoOwned = Effect.fnUntraced(function* ({ settings, home, running }: Agen
 })
 
 export const undoTurn = (agent: Agent["Type"], subject: Subject) =>
-  // Listing the workers marks those that a kill left running as interrupted.
-  agent.use({ sessionId: subject.sessionId }, ({ id }, delegation) =>
-    Effect.zipRight(delegation.list(id), undoOwned(agent, subject))
-  )
+  agent.use({ sessionId: subject.sessionId }, () => undoOwned(agent, subject))

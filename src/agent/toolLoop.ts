@@ -3,13 +3,12 @@ import * as Either from "effect/Either"
 import type { BudgetExhausted, StorageFailed } from "../delegation/errors.ts"
 import type { Message, ToolCall } from "../delegation/Message.ts"
 import type { Reply, Round, Turn } from "../delegation/SessionHost.ts"
+import { inSpan } from "../delegation/span.ts"
 import type { ToolDefinition } from "../delegation/Tool.ts"
 import { clip } from "../delegation/text.ts"
 import { together } from "../delegation/together.ts"
-import { traced } from "../delegation/traced.ts"
 import { totalTokens } from "../delegation/Usage.ts"
 import type { ModelError, ModelReply } from "../model/Model.ts"
-import type { Happening } from "./AgentEvent.ts"
 import { compact } from "./compaction.ts"
 import { type Attempt, Repeats } from "./Repeats.ts"
 import { answerOf, isWrittenCall } from "./replies.ts"
@@ -28,13 +27,10 @@ export interface Loop {
   /** A request on the side, with no tools and no history. */
   readonly ask: (system: string, prompt: string) => Effect.Effect<string, ModelError>
   readonly contextTokens: number | undefined
-  readonly emit: (happening: Happening) => void
-  readonly setActivity: (activity: string) => void
 }
 
 export type LoopError = ModelError | StorageFailed | BudgetExhausted
 
-const eventLimit = 500
 const compactAtShare = 0.8
 const maxCompactions = 8
 const noTools: ReadonlyArray<ToolDefinition> = []
@@ -67,7 +63,9 @@ export const toolLoop: (loop: Loop) => Effect.Effect<Reply, LoopError> = Effect.
   while (true) {
     const next = yield* turn.nextRound
     const round: Round = isStuck ? { ...next, last: true } : next
-    const { message, finish, tokens, attempts }: Played = yield* traced(runRound(loop, round, isNearlyFull), "round")
+    const { message, finish, tokens, attempts }: Played = yield* inSpan("round", {}, () =>
+      runRound(loop, round, isNearlyFull)
+    )
     const { text, calls } = message
     isNearlyFull = totalTokens(tokens) > fullAt
     if (finish === "output_limit") return { answer: text, stop: finish }
@@ -98,7 +96,6 @@ interface Played extends ModelReply {
 }
 
 const runRound = Effect.fnUntraced(function* (loop: Loop, round: Round, isNearlyFull: boolean) {
-  loop.setActivity("model")
   yield* Effect.logInfo("asking the model")
   const reply = yield* generateToFit(loop, round, isNearlyFull)
   const { message } = reply
@@ -148,18 +145,16 @@ const batches = (calls: ReadonlyArray<ToolCall>): ReadonlyArray<ReadonlyArray<To
   return all
 }
 
-const runCall = Effect.fnUntraced(function* ({ turn, toolbox, emit, setActivity }: Loop, call: ToolCall) {
+const runCall = Effect.fnUntraced(function* ({ turn, toolbox }: Loop, call: ToolCall) {
   const tool = clip(call.name, 64)
   const attributes = {
     "gen_ai.operation.name": "execute_tool",
     "gen_ai.tool.name": tool,
     "gen_ai.tool.call.id": call.id
   }
-  setActivity(tool)
-  emit({ type: "tool_start", call_id: call.id, tool, arguments: clip(call.arguments, eventLimit) })
+  yield* turn.begin(call)
   yield* Effect.logInfo(`calling ${tool}`)
-  const output = yield* traced(toolbox.call(call), `execute_tool ${tool}`, attributes)
+  const output = yield* inSpan(`execute_tool ${tool}`, attributes, () => toolbox.call(call))
   yield* turn.record({ role: "tool", callId: call.id, name: call.name, ...output })
-  emit({ type: "tool_end", call_id: call.id, tool, failed: output.failed, output: clip(output.text, eventLimit) })
   return output
 })

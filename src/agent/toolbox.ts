@@ -5,12 +5,12 @@ import { allows } from "../delegation/Role.ts"
 import type { Turn } from "../delegation/SessionHost.ts"
 import type { ToolDefinition } from "../delegation/Tool.ts"
 import { clip, messageOf } from "../delegation/text.ts"
+import { toolDefinitions } from "../delegation/tools.ts"
 import type { Policy } from "../sandbox/Policy.ts"
 import type { Sandbox } from "../sandbox/Sandbox.ts"
 import { workTools } from "../tools/index.ts"
 import { makeSeen } from "../tools/Seen.ts"
 import type { Track } from "../tools/WorkTool.ts"
-import { toolDefinitions } from "../workers/tools.ts"
 import { ourToolName, similarTool } from "./toolNames.ts"
 
 export type Output = Pick<ToolMessage, "text" | "failed">
@@ -26,17 +26,8 @@ const allToolNames = new Set(
   [...workTools.map((tool) => tool.definition), ...toolDefinitions([], true, true)].map(({ name }) => name)
 )
 
-const lists = new WeakMap<ToolDefinition, ReadonlyArray<ToolDefinition>>()
-
-/** Sessions without a role share one array, since the model adapters cache its encoding by identity. */
-const definitionsOf = ({ role, tools }: Turn): ReadonlyArray<ToolDefinition> => {
-  const key = role === undefined ? tools[0]?.definition : undefined
-  const list =
-    (key && lists.get(key)) ??
-    [...workTools.filter((tool) => allows(role, tool.definition.name)), ...tools].map((tool) => tool.definition)
-  if (key !== undefined) lists.set(key, list)
-  return list
-}
+const definitionsOf = ({ role, tools }: Turn): ReadonlyArray<ToolDefinition> =>
+  [...workTools.filter((tool) => allows(role, tool.definition.name)), ...tools].map((tool) => tool.definition)
 
 const failure = (error: string, message: string): Output => ({ text: JSON.stringify({ error, message }), failed: true })
 

@@ -1,9 +1,9 @@
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import type { AgentEvent, Listener } from "../agent/AgentEvent.ts"
+import type { Event as AgentEvent, Listener } from "../delegation/Event.ts"
 import { clip } from "../delegation/text.ts"
 import { totalTokens } from "../delegation/Usage.ts"
-import { isActive, type Worker } from "../workers/Registry.ts"
+import { isActive, type Worker } from "../delegation/Worker.ts"
 import { makeScreen, type Row } from "./Screen.ts"
 import { duration, inline, tokenCount } from "./text.ts"
 

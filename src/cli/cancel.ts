@@ -1,5 +1,5 @@
 import * as Effect from "effect/Effect"
-import { isActive } from "../workers/Registry.ts"
+import { isActive } from "../delegation/Worker.ts"
 import { configuredHome, locate } from "./locate.ts"
 import { report } from "./output.ts"
 import { askOwner } from "./owner.ts"

@@ -64,7 +64,7 @@ export const commands: ReadonlyArray<Subcommand> = [
   subcommand(
     "show",
     "Print a session or a worker in full",
-    { target: one("TARGET", eitherKind), session: within, json },
+    { target: one("TARGET", eitherKind), steps: toggle("steps", "List its tool calls too"), session: within, json },
     async () => (await import("./show.ts")).show
   ),
   subcommand(

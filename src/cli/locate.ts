@@ -1,11 +1,10 @@
 import * as Effect from "effect/Effect"
 import { type InvalidSettings, loadSettings } from "../config/Settings.ts"
-import type { StorageFailed } from "../delegation/errors.ts"
-import { hasSession, listSessions, readSession, type SessionView, type WorkerView } from "../sessions/browse.ts"
+import type { StorageFailed, UnknownWorker } from "../delegation/errors.ts"
+import { unknownWorker } from "../delegation/lookup.ts"
+import { ordinalOf } from "../delegation/Worker.ts"
+import { hasSession, listSessions, readSession, type WorkerView, workerIn } from "../sessions/browse.ts"
 import { type Home, openHome } from "../sessions/Home.ts"
-import type { UnknownWorker } from "../workers/errors.ts"
-import { unknownWorker } from "../workers/lookup.ts"
-import { ordinalOf } from "../workers/WorkerId.ts"
 import { Refused } from "./Refused.ts"
 
 export const configuredHome: Effect.Effect<Home, InvalidSettings | StorageFailed> = Effect.flatMap(
@@ -25,18 +24,6 @@ export type LocateError = Refused | UnknownWorker | StorageFailed
 
 export const isWorkerId = (address: string): boolean => ordinalOf(address) > 0
 
-/** Nearest the root first, and then newest first, which is the order in which a name resolves. */
-const everyWorker = ({ workers }: SessionView): ReadonlyArray<WorkerView> => {
-  const all = workers.toReversed()
-  for (const worker of all) for (const child of worker.workers.toReversed()) all.push(child)
-  return all
-}
-
-const workerAt = (session: SessionView, address: string): WorkerView | undefined => {
-  const key = address.trim().toLowerCase()
-  return everyWorker(session).find(({ row }) => row.id === key || row.name?.toLowerCase() === key)
-}
-
 export const requireSession = (home: Home, id: string): Effect.Effect<void, Refused | StorageFailed> =>
   Effect.flatMap(hasSession(home, id), (found) =>
     found ? Effect.void : new Refused({ message: `There is no session ${JSON.stringify(id)}. See \`subagent ls\`.` })
@@ -50,7 +37,7 @@ const search = Effect.fnUntraced(function* (home: Home, address: string) {
   for (const { id } of yield* listSessions(home)) {
     const session = yield* Effect.orElseSucceed(readSession(home, id), () => undefined)
     if (session === undefined) damaged += 1
-    const worker = session && workerAt(session, address)
+    const worker = session && workerIn(session, address)
     if (worker !== undefined) found.push({ sessionId: id, worker })
     if (found.length > (isWorkerId(address) ? 0 : candidatesShown)) break
   }
@@ -75,12 +62,9 @@ export const findWorker: (
   if (sessionId === undefined) return yield* search(home, address)
   yield* requireSession(home, sessionId)
   const session = yield* readSession(home, sessionId)
-  const worker = workerAt(session, address)
+  const worker = workerIn(session, address)
   if (worker !== undefined) return { sessionId, worker }
-  return yield* unknownWorker(
-    address,
-    session.workers.map(({ row }) => row)
-  )
+  return yield* unknownWorker(address, session.branch.workers.values())
 })
 
 /** The session of that id if there is one, and otherwise a worker. Given a session, always a worker. */

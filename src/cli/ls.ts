@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
+import { isActive } from "../delegation/Worker.ts"
 import { type Listed, lastActivity, listSessions, readSession } from "../sessions/browse.ts"
 import type { Home } from "../sessions/Home.ts"
-import { isActive } from "../workers/Registry.ts"
 import { configuredHome, requireSession } from "./locate.ts"
 import { remark, report } from "./output.ts"
 import { Refused } from "./Refused.ts"

@@ -2,7 +2,6 @@ import * as Effect from "effect/Effect"
 import { Agent } from "../agent/Agent.ts"
 import type { Tagged } from "../delegation/Result.ts"
 import { lastActivity, listSessions } from "../sessions/browse.ts"
-import { rootDir } from "../sessions/Home.ts"
 import { type Located, locate } from "./locate.ts"
 import { remark, report } from "./output.ts"
 import { askOwner } from "./owner.ts"
@@ -56,8 +55,9 @@ const removeSession = Effect.fnUntraced(function* (agent: Agent["Type"], id: str
 const remove = Effect.fnUntraced(function* (agent: Agent["Type"], { sessionId, worker }: Located) {
   if (worker === undefined) return yield* removeSession(agent, sessionId)
   const { id } = worker.row
-  if (worker.dir !== rootDir(agent.home, sessionId)) {
-    return yield* new Refused({ message: "It belongs to another worker, and goes when that worker's slot is reused." })
+  const [top] = worker.branch.line
+  if (top !== id) {
+    return yield* new Refused({ message: `It belongs to ${top}, and goes when that worker is deleted.` })
   }
   const { undelivered } =
     (yield* askOwner(agent.home, { type: "delete", session_id: sessionId, worker: id })) ??

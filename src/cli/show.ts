@@ -1,7 +1,18 @@
 import * as Effect from "effect/Effect"
 import type { Message } from "../delegation/Message.ts"
+import { isPrompt } from "../delegation/Transcript.ts"
 import { totalTokens } from "../delegation/Usage.ts"
-import { historyOf, lastActivity, outcomeOf, readSession, type WorkerView } from "../sessions/browse.ts"
+import { isActive } from "../delegation/Worker.ts"
+import {
+  historyOf,
+  lastActivity,
+  mailOf,
+  notesOf,
+  outcomeOf,
+  readSession,
+  stepsOf,
+  type WorkerView
+} from "../sessions/browse.ts"
 import type { Home } from "../sessions/Home.ts"
 import { configuredHome, locate } from "./locate.ts"
 import { report } from "./output.ts"
@@ -13,6 +24,7 @@ import {
   section,
   sessionData,
   sessionLine,
+  stepLines,
   timeOf,
   treeLines,
   workerData
@@ -21,6 +33,7 @@ import {
 interface Input {
   readonly target: string
   readonly session: string | undefined
+  readonly steps: boolean
   readonly json: boolean
 }
 
@@ -33,27 +46,35 @@ const latestTurn = (history: ReadonlyArray<Message>) => {
   }
 }
 
-const showSession = Effect.fnUntraced(function* (home: Home, id: string, json: boolean) {
+const showSession = Effect.fnUntraced(function* (home: Home, id: string, input: Input) {
   const session = yield* readSession(home, id)
   const activeAt = lastActivity(home, id)
-  const { prompt, answer } = latestTurn(yield* historyOf(session))
-  yield* report(json, { ...sessionData(session, activeAt), messages: session.unread, prompt, answer }, [
+  const history = yield* historyOf(session)
+  const { prompt, answer } = latestTurn(history)
+  const messages = yield* mailOf(session)
+  const steps = input.steps ? yield* stepsOf(session) : undefined
+  const runningTurn = session.owner === undefined ? undefined : history.filter(isPrompt).length
+  yield* report(input.json, { ...sessionData(session, activeAt), messages, prompt, answer, steps }, [
     `${sessionLine(session, activeAt)}  ${session.meta.tier}`,
     ...treeLines(session.workers),
-    ...section("Messages pending", mailLines(session.unread)),
+    ...section("Messages pending", mailLines(messages)),
+    ...section("Steps", stepLines(steps ?? [], runningTurn)),
     ...section("Latest prompt", prompt === undefined ? [] : [quoted(prompt)]),
     ...section("Answer", answer === undefined ? [] : [quoted(answer)])
   ])
 })
 
-const showWorker = Effect.fnUntraced(function* (sessionId: string, worker: WorkerView, json: boolean) {
-  const { row, unread } = worker
+const showWorker = Effect.fnUntraced(function* (sessionId: string, worker: WorkerView, input: Input) {
+  const { row } = worker
+  const [messages, notes] = [yield* mailOf(worker), (yield* notesOf(worker)) || undefined]
+  const steps = input.steps ? yield* stepsOf(worker) : undefined
   const outcome = yield* outcomeOf(worker)
   const facts = {
     worker: row.id,
     name: row.name,
     session: sessionId,
     status: `${row.status}${row.retained ? ", retained" : ""}, turn ${row.turn}`,
+    "stopped by": row.stopped_by,
     intent: row.intent,
     role: row.agent,
     model: row.model,
@@ -62,11 +83,12 @@ const showWorker = Effect.fnUntraced(function* (sessionId: string, worker: Worke
     time: `${timeOf(row)} of ${row.timeout_s}s`,
     usage: `${counted(row.usage.requests, "request")}, ${tokenCount(totalTokens(row.usage))}`
   }
-  yield* report(json, { ...workerData(worker), root: sessionId, messages: unread, outcome }, [
+  yield* report(input.json, { ...workerData(worker), root: sessionId, notes, messages, outcome, steps }, [
     ...columns(Object.entries(facts).flatMap(([name, value]) => (value === undefined ? [] : [[name, value]]))),
     ...section("Workers", treeLines(worker.workers)),
-    ...section(`Messages ${mailState(row)}`, mailLines(unread)),
-    ...section("Notes", row.notes === undefined ? [] : [quoted(row.notes)]),
+    ...section(`Messages ${mailState(row)}`, mailLines(messages)),
+    ...section("Steps", stepLines(steps ?? [], isActive(row) ? row.turn : undefined)),
+    ...section("Notes", notes === undefined ? [] : [quoted(notes)]),
     ...(outcome === undefined ? [] : outcomeLines(outcome))
   ])
 })
@@ -74,5 +96,5 @@ const showWorker = Effect.fnUntraced(function* (sessionId: string, worker: Worke
 export const show: (input: Input) => Effect.Effect<void, unknown> = Effect.fnUntraced(function* (input) {
   const home = yield* configuredHome
   const { sessionId, worker } = yield* locate(home, input.target, input.session)
-  yield* worker === undefined ? showSession(home, sessionId, input.json) : showWorker(sessionId, worker, input.json)
+  yield* worker === undefined ? showSession(home, sessionId, input) : showWorker(sessionId, worker, input)
 })

@@ -2,9 +2,9 @@ import * as Effect from "effect/Effect"
 import type { Agent } from "../agent/Agent.ts"
 import type { Target } from "../agent/enter.ts"
 import type { Outcome, Tagged } from "../delegation/Result.ts"
+import type { SendArguments, Sent } from "../delegation/send.ts"
+import { isActive } from "../delegation/Worker.ts"
 import { outcomeOf } from "../sessions/browse.ts"
-import { isActive } from "../workers/Registry.ts"
-import type { SendArguments, Sent } from "../workers/send.ts"
 import { findWorker } from "./locate.ts"
 import { counted } from "./text.ts"
 
@@ -35,14 +35,11 @@ export const steer = (
 
       // `delegation.result` would also wait, but then the parent would never be told the outcome.
       const ended = yield* Effect.makeLatch()
-      yield* agent.listen(session.id, (event) => {
+      yield* delegation.watch(session.id, (event) => {
         if (event.type === "worker" && event.worker === sent.id && !isActive(event.row)) ended.unsafeOpen()
       })
-      const stored = Effect.map(findWorker(agent.home, sent.id, session.id), ({ worker }) => worker)
-      if (isActive((yield* stored).row)) {
-        yield* Effect.onInterrupt(ended.await, () => Effect.ignore(delegation.cancel(session.id, sent.id)))
-      }
-      const worker = yield* stored
+      yield* Effect.onInterrupt(ended.await, () => Effect.ignore(delegation.cancel(session.id, sent.id)))
+      const { worker } = yield* findWorker(agent.home, sent.id, session.id)
       return {
         sent: { ...sent, status: worker.row.status, pending: worker.unread.length },
         outcome: yield* outcomeOf(worker)

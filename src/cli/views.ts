@@ -1,8 +1,10 @@
 import type { Outcome } from "../delegation/Result.ts"
+import { type Mail } from "../delegation/records.ts"
+import type { Step } from "../delegation/Steps.ts"
 import { clip } from "../delegation/text.ts"
 import { totalTokens } from "../delegation/Usage.ts"
+import { isActive, isLive, type Worker } from "../delegation/Worker.ts"
 import type { SessionView, WorkerView } from "../sessions/browse.ts"
-import { isActive, isLive, type Mail, type Worker } from "../workers/Registry.ts"
 import { columns, counted, duration, inline, quoted, tokenCount } from "./text.ts"
 
 // What is stored, as `--json` gives it and as lines of safe text.
@@ -61,7 +63,22 @@ export const section = (title: string, lines: ReadonlyArray<string>): ReadonlyAr
   lines.length === 0 ? [] : ["", title, ...lines]
 
 export const mailLines = (mail: ReadonlyArray<Mail>): ReadonlyArray<string> =>
-  mail.flatMap(({ from, text }) => [`from ${inline(from)}:`, quoted(text)])
+  mail.flatMap(({ from, text = "" }) => [`from ${inline(from)}:`, quoted(text)])
+
+/** A step with no outcome is still running, unless its turn has ended. */
+export const stepLines = (steps: ReadonlyArray<Step>, runningTurn: number | undefined): ReadonlyArray<string> =>
+  columns(
+    steps.flatMap(({ turn, tool, arguments: args, at, outcome, elapsed_s, evidence }) => [
+      [
+        new Date(at).toISOString(),
+        `turn ${turn}`,
+        outcome ?? (turn === runningTurn ? "running" : "interrupted"),
+        elapsed_s === undefined ? "-" : duration(elapsed_s),
+        `${tool} ${args}`
+      ],
+      ...(evidence?.files_edited ?? []).map((path) => ["", "", "", "", `edited ${path}`])
+    ])
+  )
 
 export const outcomeLines = (outcome: Outcome): ReadonlyArray<string> => {
   const { files_edited = [], commands = [], refusals = [], omitted } = outcome.evidence ?? {}

@@ -39,17 +39,26 @@ export const serve: (options: {
   readonly port?: number | undefined
 }) => Effect.Effect<Daemon, DaemonError, Agent | Scope.Scope> = Effect.fnUntraced(function* ({ port = 0 }) {
   const agent = yield* Agent
-  yield* claimHome(agent.home)
+  const log = (message: string): Effect.Effect<void> =>
+    agent.observe(Effect.annotateLogs(Effect.logInfo(message), { pid: process.pid }))
+  yield* agent.observe(claimHome(agent.home))
   const sockets = new WebSocketServer(socketOptions)
   const server = yield* Effect.acquireRelease(listen(port), (server) => hangUp(server, sockets))
 
+  yield* Effect.addFinalizer(() => log("daemon stopped"))
   const fibers = yield* FiberSet.make()
   const run = yield* FiberSet.runtime(fibers)()
   const fork: Fork = (effect) => run(Effect.interruptible(effect))
   let isClosing = false
   yield* Effect.addFinalizer(() => {
     isClosing = true
-    return Effect.zipRight(Fiber.interruptAll([...fibers]), agent.closeAll)
+    // The first close gives running turns their reason, and the second takes any that were just opening.
+    return Effect.all([
+      log(`daemon stopping, with ${hub.tasks.running.size} tasks running`),
+      agent.closeAll,
+      Effect.suspend(() => Fiber.interruptAll([...fibers])),
+      agent.closeAll
+    ])
   })
 
   const hub: Hub = {
@@ -64,6 +73,7 @@ export const serve: (options: {
     sockets.handleUpgrade(request, stream, head, (socket) => serveConnection(hub, socket, stream))
   )
   const url = `ws://${host}:${(server.address() as AddressInfo).port}`
+  yield* log(`daemon started on ${url}`)
   return { url, file: yield* publishAddress(agent.home, { url, token: hub.token, pid: process.pid }) }
 })
 

@@ -1,6 +1,6 @@
 import type { Duplex } from "node:stream"
 import type { WebSocket } from "ws"
-import type { AgentEvent } from "../agent/AgentEvent.ts"
+import type { Event as AgentEvent } from "../delegation/Event.ts"
 import { eventFrame, type Reply } from "./frames.ts"
 
 /** Bytes that a client has yet to read. Past the first it misses events, and past the second it is cut off. */

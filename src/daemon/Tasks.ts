@@ -2,15 +2,15 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import type { Agent } from "../agent/Agent.ts"
-import type { AgentEvent } from "../agent/AgentEvent.ts"
-import { TurnCancelled, type TurnError } from "../agent/errors.ts"
+import type { TurnError } from "../agent/errors.ts"
+import type { Event as AgentEvent } from "../delegation/Event.ts"
+import { NotPermitted, SessionBusy, TurnCancelled } from "../delegation/errors.ts"
+import type { TurnResult } from "../delegation/rootTurn.ts"
 import { childId, slotNumbers } from "../delegation/Slots.ts"
 import { narrowest } from "../delegation/Tier.ts"
 import { InvalidSessionId } from "../sessions/errors.ts"
 import { isRootId } from "../sessions/Home.ts"
 import { newRootId } from "../sessions/roots.ts"
-import { NotPermitted, SessionBusy } from "../workers/errors.ts"
-import type { TurnResult } from "../workers/rootTurn.ts"
 import { NoTask } from "./errors.ts"
 import { type Done, type Echo, failureOf, type Request } from "./frames.ts"
 import type { Outbox } from "./Outbox.ts"
@@ -114,7 +114,9 @@ export const makeTasks = (agent: Agent["Type"], fork: Fork): Tasks => {
     cancel: (sessionId) =>
       Effect.suspend(() => {
         const task = running.get(sessionId)
-        if (task !== undefined) return Effect.map(Fiber.interrupt(task.fiber), Exit.isFailure)
+        // A task that has yet to open its turn has only its fiber to stop.
+        if (task !== undefined)
+          return Effect.zipRight(agent.cancel(sessionId), Effect.map(Fiber.interrupt(task.fiber), Exit.isFailure))
         const hasTriggered =
           isRootId(sessionId) && slotNumbers.some((slot) => agent.running.has(childId(sessionId, slot)))
         return hasTriggered ? Effect.as(agent.close(sessionId), true) : agent.cancel(sessionId)

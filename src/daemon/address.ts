@@ -4,10 +4,10 @@ import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import type * as Scope from "effect/Scope"
 import type { StorageFailed } from "../delegation/errors.ts"
-import { onDisk, readText, replaceFile } from "../sessions/disk.ts"
+import { recordParser, recordText } from "../delegation/Log.ts"
+import { exists, onDisk, readText, replaceFile } from "../sessions/disk.ts"
 import type { Home } from "../sessions/Home.ts"
 import { lockOwner, releaseLock, takeLock } from "../sessions/lock.ts"
-import { recordParser, recordText } from "../workers/Log.ts"
 import { DaemonRunning } from "./errors.ts"
 
 /** What `daemon.json` holds. */
@@ -20,21 +20,22 @@ const fileOf = (home: Home): string => `${home.path}/daemon.json`
 
 const lockOf = (home: Home): string => `${home.path}/daemon.lock`
 
+const takeOver = Effect.fnUntraced(function* (home: Home) {
+  const locked = yield* onDisk(home.path, () => {
+    home.prepare()
+    return takeLock(lockOf(home))
+  })
+  if (locked._tag === "Held") return yield* new DaemonRunning({ home: home.path, pid: locked.pid })
+  if (!(yield* onDisk(home.path, () => exists(fileOf(home))))) return
+  yield* onDisk(home.path, () => rmSync(fileOf(home)))
+  yield* Effect.logWarning(
+    "daemon recovering: the last one did not stop cleanly. Each session is mended when it is next opened"
+  )
+})
+
 /** Makes this process the home's one daemon until the scope closes. */
 export const claimHome = (home: Home): Effect.Effect<void, DaemonRunning | StorageFailed, Scope.Scope> =>
-  Effect.acquireRelease(
-    onDisk(home.path, () => {
-      home.prepare()
-      const locked = takeLock(lockOf(home))
-      if (locked._tag === "Taken") rmSync(fileOf(home), { force: true })
-      return locked
-    }).pipe(
-      Effect.flatMap((locked) =>
-        locked._tag === "Held" ? new DaemonRunning({ home: home.path, pid: locked.pid }) : Effect.void
-      )
-    ),
-    () => Effect.ignore(onDisk(home.path, () => releaseLock(lockOf(home))))
-  )
+  Effect.acquireRelease(takeOver(home), () => Effect.ignore(onDisk(home.path, () => releaseLock(lockOf(home)))))
 
 /** Keeps the address in a private file until the scope closes, and returns the file's path. */
 export const publishAddress = (home: Home, address: Address): Effect.Effect<string, StorageFailed, Scope.Scope> => {

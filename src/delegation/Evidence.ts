@@ -33,6 +33,16 @@ const append = <K extends keyof typeof maxEntries>(
     : { ...evidence, [list]: entries.slice(1), omitted: (evidence.omitted ?? 0) + 1 }
 }
 
+/** One after the other. */
+export const mergeEvidence = (first: Evidence, second: Evidence): Evidence => {
+  const facts: ReadonlyArray<Fact> = [
+    ...second.files_edited.map((path) => ({ kind: "edit", path }) as const),
+    ...second.commands.map((command) => ({ kind: "command", ...command }) as const),
+    ...second.refusals.map((refusal) => ({ kind: "refusal", ...refusal }) as const)
+  ]
+  return facts.reduce(addFact, second.omitted ? { ...first, omitted: (first.omitted ?? 0) + second.omitted } : first)
+}
+
 export const addFact = (evidence: Evidence, fact: Fact): Evidence => {
   switch (fact.kind) {
     case "edit": {

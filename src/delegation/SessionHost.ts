@@ -1,9 +1,10 @@
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type { InvalidArguments } from "./Arguments.ts"
+import type { Streamed } from "./Event.ts"
 import type { Fact } from "./Evidence.ts"
 import type { BudgetExhausted, StorageFailed } from "./errors.ts"
-import type { Message } from "./Message.ts"
+import type { Message, ToolCall } from "./Message.ts"
 import type { Role } from "./Role.ts"
 import type { Tier } from "./Tier.ts"
 import type { BoundTool } from "./Tool.ts"
@@ -30,6 +31,9 @@ export interface ChildSession extends Session {
 /** Any error will do. Its message is what the parent reads. */
 export interface HostError {
   readonly message: string
+  /** For the log, which never has the message: the kind of failure, and a provider's HTTP status. */
+  readonly kind?: unknown
+  readonly status?: unknown
 }
 
 export interface Round {
@@ -57,12 +61,16 @@ export interface Turn {
   readonly nextRound: Effect.Effect<Round, StorageFailed | BudgetExhausted>
   /** Adds a reply or a tool result to the history. */
   readonly record: (message: Message) => Effect.Effect<void, StorageFailed>
+  /** Says that a recorded tool call starts now, so that its step is stored first, and timed alone. */
+  readonly begin: (call: ToolCall) => Effect.Effect<void, StorageFailed>
   /** Replaces the history with a shorter one. */
   readonly compact: (messages: ReadonlyArray<Message>) => Effect.Effect<void, StorageFailed>
   /** Call it once for each model request, even one that failed. */
   readonly reportUsage: (tokens: Tokens) => Effect.Effect<void>
   /** Adds to the evidence that the parent receives. */
   readonly witness: (fact: Fact) => Effect.Effect<void>
+  /** Shows listeners the reply as it streams. */
+  readonly emit: (happening: Streamed) => void
 }
 
 export interface Reply {
@@ -106,7 +114,7 @@ export class SessionHost extends Context.Tag("effect-subagent/SessionHost")<
      * ids from the root down to it. If it fails, the worker stays.
      */
     readonly forget?: ((rootId: string, line: ReadonlyArray<string>) => Effect.Effect<void, HostError>) | undefined
-    /** The roles that a session can ask for. Return the same array for as long as nothing changes. */
+    /** The roles that a session can ask for. */
     readonly roles?: ((session: Session) => Effect.Effect<ReadonlyArray<Role>>) | undefined
     /** Without it, `subagent` does not take `output_schema`. */
     readonly compileSchema?: ((schema: unknown) => Effect.Effect<OutputCheck, InvalidArguments>) | undefined
@@ -114,6 +122,3 @@ export class SessionHost extends Context.Tag("effect-subagent/SessionHost")<
 >() {}
 
 export type Host = Context.Tag.Service<SessionHost>
-
-/** The part of a host that keeps sessions. */
-export type SessionStore = Pick<Host, "get" | "create" | "delete">

@@ -20,22 +20,20 @@ export const childPlace = (parent: Place, slot: number): Place => ({
   dir: `${parent.dir}/sub-agent/sub${slot}`
 })
 
-export interface Lease {
-  /** From 1 to 9. */
-  readonly slot: number
+export const isInSlot = ({ dir, depth }: Session): boolean => depth > 0 && /\/sub-agent\/sub\d$/.test(dir)
+
+/** A call's place among those of its parent, from its arrival until its slot closes. */
+export interface Ticket {
+  /** From 1 to 9, if there was no need to wait. */
+  readonly slot: number | undefined
+  /** Waits until `parallel` lets the call run. Every slot may still be closing then. */
+  readonly admitted: Effect.Effect<void>
+  /** Waits, in arrival order, for the slot that closed longest ago. */
+  readonly awaitSlot: Effect.Effect<number>
   /** Lets the next call start its child. The slot itself stays held until the scope closes. */
   readonly endTurn: Effect.Effect<void>
 }
 
-/** A call's place among those of its parent, from its arrival until the scope closes. */
-export interface Ticket {
-  /** Waits until `parallel` lets the call run. Every slot may still be closing then. */
-  readonly admitted: Effect.Effect<void>
-  /** Waits, in arrival order, for the slot that closed longest ago. Run it once. */
-  readonly lease: Effect.Effect<Lease>
-}
-
-/** Stands for one call, from its arrival until its slot closes. */
 type Caller = symbol
 
 interface Table {
@@ -43,79 +41,68 @@ interface Table {
   readonly free: ReadonlyArray<number>
   /** Callers that wait, oldest first. A `TSemaphore` alone would let a newcomer overtake them. */
   readonly line: ReadonlyArray<Caller>
-  readonly held: ReadonlyArray<{ readonly by: Caller; readonly slot: number }>
-  /** Holders whose child's turn is running. */
-  readonly running: ReadonlyArray<Caller>
+  readonly held: ReadonlyArray<{ readonly by: Caller; readonly slot: number; readonly hasPermit: boolean }>
 }
 
 interface State {
   readonly table: TRef.TRef<Table>
+  /** One for each child whose turn may run. */
   readonly permits: TSemaphore.TSemaphore
-  readonly parallel: number
 }
 
-const unused: Table = { free: slotNumbers, line: [], held: [], running: [] }
+const read = ({ table, permits }: State): STM.STM<readonly [Table, number]> =>
+  STM.zip(TRef.get(table), TSemaphore.available(permits))
 
-const without = (callers: ReadonlyArray<Caller>, me: Caller): ReadonlyArray<Caller> =>
-  callers.filter((caller) => caller !== me)
-
-const isNext = ({ free, line, running }: Table, parallel: number, me: Caller): boolean =>
-  (line[0] ?? me) === me && free.length > 0 && running.length < parallel
+const isNext = ([{ free, line }, available]: readonly [Table, number], me: Caller): boolean =>
+  (line[0] ?? me) === me && free.length > 0 && available > 0
 
 /** Gives a slot to the caller who is next, and puts any other in line. It never blocks, so it cannot lose a permit. */
-const take = ({ table, permits, parallel }: State, me: Caller): STM.STM<number | undefined> =>
-  STM.flatMap(TRef.get(table), (now) => {
-    if (!isNext(now, parallel, me)) return STM.as(TRef.set(table, { ...now, line: [...now.line, me] }), undefined)
+const take = (state: State, me: Caller): STM.STM<number | undefined> =>
+  STM.flatMap(read(state), (seen) => {
+    const [now] = seen
+    if (!isNext(seen, me)) return STM.as(TRef.set(state.table, { ...now, line: [...now.line, me] }), undefined)
     const slot = Arr.unsafeGet(now.free, 0)
-    const taken: Table = {
+    const taken = {
       free: now.free.slice(1),
-      line: without(now.line, me),
-      held: [...now.held, { by: me, slot }],
-      running: [...now.running, me]
+      line: now.line.slice(1),
+      held: [...now.held, { by: me, slot, hasPermit: true }]
     }
-    return STM.flatMap(TSemaphore.acquire(permits), () => STM.as(TRef.set(table, taken), slot))
+    return STM.zipRight(TSemaphore.acquire(state.permits), STM.as(TRef.set(state.table, taken), slot))
   })
 
 /** Only reads, so an interrupt loses nothing. */
-const awaitTurn = ({ table, parallel }: State, me: Caller): STM.STM<void> =>
-  STM.flatMap(TRef.get(table), (now) => STM.check(() => isNext(now, parallel, me)))
+const waitUntil = (state: State, isSo: (seen: readonly [Table, number]) => boolean): STM.STM<void> =>
+  STM.flatMap(read(state), (seen) => STM.check(() => isSo(seen)))
 
-const awaitAdmission = ({ table, parallel }: State, me: Caller): STM.STM<void> =>
-  STM.flatMap(TRef.get(table), ({ line, running }) => STM.check(() => running.length + line.indexOf(me) < parallel))
-
-const endTurn = ({ table }: State, me: Caller): STM.STM<void> =>
-  TRef.update(table, (now) => ({ ...now, running: without(now.running, me) }))
-
-/** Gives up whatever the caller has: its place in line, or its slot. */
-const leave = ({ table, permits }: State, me: Caller): STM.STM<void> =>
+/** Gives back the caller's permit, if it has one. With `closes`, also its slot or its place in line. */
+const leave = ({ table, permits }: State, me: Caller, closes: boolean): STM.STM<void> =>
   STM.flatMap(TRef.get(table), (now) => {
     const mine = now.held.find(({ by }) => by === me)
-    if (mine === undefined) return TRef.set(table, { ...now, line: without(now.line, me) })
-    const closed: Table = {
-      free: [...now.free, mine.slot],
-      line: now.line,
-      held: now.held.filter((holding) => holding !== mine),
-      running: without(now.running, me)
-    }
-    return STM.zipRight(TRef.set(table, closed), TSemaphore.release(permits))
+    if (mine === undefined) return TRef.set(table, { ...now, line: now.line.filter((caller) => caller !== me) })
+    const others = now.held.filter((holding) => holding !== mine)
+    const next = closes
+      ? { ...now, free: [...now.free, mine.slot], held: others }
+      : { ...now, held: [...others, { ...mine, hasPermit: false }] }
+    return mine.hasPermit ? STM.zipRight(TRef.set(table, next), TSemaphore.release(permits)) : TRef.set(table, next)
   })
 
-const lease = Effect.fnUntraced(function* (state: State, me: Caller, taken: number | undefined) {
-  let slot = taken
-  while (slot === undefined) slot = yield* Effect.zipRight(awaitTurn(state, me), take(state, me))
-  return { slot, endTurn: endTurn(state, me) }
-})
+const ticketOf = (state: State, me: Caller, slot: number | undefined): Ticket => {
+  const awaitSlot: Effect.Effect<number> = Effect.suspend(() =>
+    waitUntil(state, (seen) => isNext(seen, me)).pipe(
+      Effect.zipRight(take(state, me)),
+      Effect.flatMap((slot) => (slot === undefined ? awaitSlot : Effect.succeed(slot)))
+    )
+  )
+  const admitted = waitUntil(state, ([{ line }, available]) => line.indexOf(me) < available)
+  return { slot, admitted, awaitSlot, endTurn: leave(state, me, false) }
+}
 
-const enter = Effect.fnUntraced(function* (state: State) {
-  const me = Symbol()
-  const slot = yield* Effect.acquireRelease(take(state, me), () => leave(state, me))
-  return { admitted: slot === undefined ? awaitAdmission(state, me) : Effect.void, lease: lease(state, me, slot) }
-})
-
-/** One parent's places to run a child. */
+/**
+ * One parent's places to run a child. Each session has its own, since a shared pool would let parents block each
+ * other, and would deadlock under nesting.
+ */
 export class Slots {
-  /** How many children's turns may run at once. */
-  readonly parallel: number
+  private readonly parallel: number
   /** Made on first use, since most sessions never delegate. */
   private state: State | undefined
 
@@ -123,11 +110,22 @@ export class Slots {
     this.parallel = parallel
   }
 
-  /** Takes a slot or a place in line, without waiting, and holds it until the scope closes. */
-  enter(): Effect.Effect<Ticket, never, Scope.Scope> {
-    if (this.state !== undefined) return enter(this.state)
-    return Effect.flatMap(TRef.make(unused), (table) =>
-      enter((this.state ??= { table, permits: TSemaphore.unsafeMake(slotCount), parallel: this.parallel }))
+  /** Takes a slot or a place in line, without waiting. When the scope closes, `teardown` runs and the slot closes. */
+  enter(teardown: Effect.Effect<void>): Effect.Effect<Ticket, never, Scope.Scope> {
+    const me = Symbol()
+    return Effect.flatMap(this.open(), (state) =>
+      Effect.acquireRelease(
+        Effect.map(take(state, me), (slot) => ticketOf(state, me, slot)),
+        () => Effect.ensuring(teardown, leave(state, me, true))
+      )
+    )
+  }
+
+  private open(): Effect.Effect<State> {
+    if (this.state !== undefined) return Effect.succeed(this.state)
+    return Effect.map(
+      TRef.make<Table>({ free: slotNumbers, line: [], held: [] }),
+      (table) => (this.state ??= { table, permits: TSemaphore.unsafeMake(this.parallel) })
     )
   }
 }

@@ -7,7 +7,7 @@ export type Parameters = {
   readonly required: ReadonlyArray<string>
 }
 
-/** A tool as a model is told of it. Keep one object per tool: adapters cache its encoding by identity. */
+/** A tool as a model is told of it. */
 export interface ToolDefinition {
   readonly name: string
   readonly description: string

@@ -1,7 +1,6 @@
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as FiberId from "effect/FiberId"
-import { afterwards } from "./afterwards.ts"
 
 /** The first in a line has nothing to wait for. */
 type Ticket = Deferred.Deferred<void> | undefined
@@ -27,11 +26,14 @@ export class Turnstile<Key> {
       line.push(ticket)
       this.lines.set(key, line)
       const work = ticket === undefined ? Effect.suspend(step) : Effect.flatMap(restore(ticket), step)
-      return afterwards(work, () => this.leave(key, line, ticket))
+      return Effect.ensuring(
+        work,
+        Effect.sync(() => this.leave(key, line, ticket))
+      )
     })
   }
 
-  private leave(key: Key, line: Array<Ticket>, ticket: Ticket): undefined {
+  private leave(key: Key, line: Array<Ticket>, ticket: Ticket): void {
     line.splice(line.indexOf(ticket), 1)
     const [first] = line
     if (line.length === 0) this.lines.delete(key)

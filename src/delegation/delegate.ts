@@ -1,148 +1,191 @@
+import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
-import * as Fiber from "effect/Fiber"
-import * as Scope from "effect/Scope"
-import { type Annotations, annotateFiber } from "./annotateFiber.ts"
-import { ChildFailed, ChildTimedOut, DepthExceeded, UnknownSession } from "./errors.ts"
-import { countSlotWait } from "./metrics.ts"
-import { Parent } from "./Parent.ts"
-import type { ChildSession, HostError, Session, SessionStore } from "./SessionHost.ts"
+import type * as Tracer from "effect/Tracer"
+import { type Conversation, converse } from "./converse.ts"
+import { ChildFailed, ChildTimedOut, DepthExceeded, type StorageFailed, type SubagentError } from "./errors.ts"
+import type { WorkerBranch } from "./Journal.ts"
+import { countOutcome, countSlotWait } from "./metrics.ts"
+import type { SubagentResult } from "./Result.ts"
+import type { Role } from "./Role.ts"
+import { Run } from "./Run.ts"
+import { awaitMemory, forkMemory } from "./reflect.ts"
+import { remarks } from "./remarks.ts"
+import type { ChildSession, HostError, OutputCheck, Session } from "./SessionHost.ts"
 import { childId, childPlace, type Ticket } from "./Slots.ts"
-import { secondsSince } from "./secondsSince.ts"
-import { narrowest, type Tier } from "./Tier.ts"
+import { reportAnswer, reportFailure, settleAnswer, settleFailure } from "./settle.ts"
+import { inSpan } from "./span.ts"
+import { narrowest } from "./Tier.ts"
+import { Transcript } from "./Transcript.ts"
+import { type Caller, lookUp } from "./Tree.ts"
 import { within } from "./within.ts"
 
 const maxDepth = 9
 
-/** What a child leaves to do after its answer, or undefined when that is nothing. */
-export type Memory = Effect.Effect<void> | undefined
-
-/** One turn of one worker. First and resumed turns differ only in what `run` loads. */
-export interface Job<E> {
-  readonly workerId: string
-  readonly timeoutSeconds: number
-  /** Whether the wait for `parallel` to let it run counts against the timeout. */
-  readonly timeoutCoversWait: boolean
-  /** Narrows the tier that the child inherits. Nothing widens it. */
-  readonly tierCap: Tier | undefined
-  /** For all that the delegation logs, beside its label. */
-  readonly annotations: Annotations
-  /**
-   * Runs the child's turn to its answer, and returns the way to get its reflection. The scope closes with the slot.
-   * `timedFrom` is when the timeout began, in milliseconds since 1970.
-   */
-  readonly run: (
-    child: ChildSession,
-    childAsParent: Parent,
-    scope: Scope.Scope,
-    timedFrom: number
-  ) => Effect.Effect<() => Memory, E>
-  /** Resumes the caller with the answer. */
-  readonly handOver: Effect.Effect<void>
+/** What a worker's first turn starts from. A resumed turn has none: it starts from its transcript and mailbox. */
+export interface Task {
+  readonly prompt: string
+  readonly role: Role | undefined
+  readonly schema?: unknown
+  readonly check?: OutputCheck
 }
 
-export type DelegateError = UnknownSession | DepthExceeded | ChildTimedOut | ChildFailed
-
-/** How far a delegation has come. */
-interface Call<E> {
-  readonly host: SessionStore
-  readonly parent: Parent
-  readonly job: Job<E>
-  /** 0 until it has one. */
-  slot: number
+/** One turn of one worker. */
+export interface Call {
+  readonly caller: Caller
+  readonly run: Run<WorkerBranch>
+  readonly task: Task | undefined
+  readonly outcome: Deferred.Deferred<SubagentResult, SubagentError>
+  /** Set once it is stored. It then stands, even if the timeout or an interrupt lands before it is handed over. */
+  answer?: SubagentResult
 }
 
-/**
- * One delegation, from the call to the close of its slot. Fork it uninterruptibly: it labels its fiber before it
- * lets an interrupt in. The answer leaves early, through `job.handOver`. A failure is the exit, so it leaves after
- * the release.
- */
-export const delegate = <E>(host: SessionStore, parent: Parent, job: Job<E>): Effect.Effect<void, E | DelegateError> =>
-  Effect.suspend(() => {
-    const call = { host, parent, job, slot: 0 }
-    const label = annotateFiber({ ...job.annotations, ...labelOf(call) })
-    return Effect.zipRight(label, Effect.interruptible(Effect.scoped(steps(call))))
+/** Starts the turn of a worker whose row has just been stored as waiting. Call it inside `request`. */
+export const launch: (caller: Caller, worker: WorkerBranch, task: Task | undefined) => Effect.Effect<Call> =
+  Effect.fnUntraced(function* (caller, worker, task) {
+    const { tree } = caller
+    const run = new Run(caller, worker, yield* Effect.clock)
+    run.turn = worker.row.turn
+    const call: Call = { caller, run, task, outcome: yield* Deferred.make<SubagentResult, SubagentError>() }
+    const { id } = worker.row
+    const annotations = { worker: id, root: tree.id, ...(worker.line.length > 1 && { path: worker.line.join("/") }) }
+    const program = (span: Tracer.Span): Effect.Effect<void> =>
+      Effect.catchAllCause(Effect.interruptible(Effect.scoped(delegate(call, span))), (cause) =>
+        labelled(
+          run,
+          call.answer === undefined
+            ? Effect.flatMap(settleFailure(run, cause), (error) =>
+                handOver(call, error._tag, Effect.fail(error), reportFailure(run, span, error, cause))
+              )
+            : handOverAnswer(call, span, call.answer)
+        )
+      )
+    yield* tree.start(run, inSpan("subagent", { "gen_ai.agent.id": id }, program, annotations))
+    return call
   })
 
-const steps = Effect.fnUntraced(function* <E>(call: Call<E>) {
-  const { host, parent, job } = call
+/** One delegation, from the call to the close of its slot. An answer leaves early. A failure leaves after the release. */
+const delegate = Effect.fnUntraced(function* (call: Call, span: Tracer.Span) {
+  const { caller, run } = call
+  const { host, timeoutCoversWait } = run.tree.runtime
 
   // 1. Depth and tier come from the parent's metadata, where no model can reach them.
-  const above = yield* lookUp(host, parent.id)
-  if (above.depth >= maxDepth) return yield* new DepthExceeded({ depth: above.depth })
+  const parent = yield* lookUp(host, caller.sessionId)
+  if (parent.depth >= maxDepth) return yield* new DepthExceeded({ depth: parent.depth })
 
-  const clock = yield* Effect.clock
-  const arrivedAt = clock.unsafeCurrentTimeNanos()
-  const ticket = yield* parent.slots.enter()
-  if (!job.timeoutCoversWait) yield* ticket.admitted
-
-  // 2 to 4 are forked, under one timeout.
-  const timedOut = () => new ChildTimedOut({ seconds: job.timeoutSeconds, hadSlot: call.slot > 0 })
-  const { lease, childAsParent, reflection } = yield* Effect.onExit(
-    within(runInSlot(call, above, ticket, arrivedAt), job.timeoutSeconds * 1000, timedOut),
-    () => annotateFiber(labelOf(call))
-  )
-
-  // 5. The turn is done. The caller goes on, and never waits for the reflection, which follows its descendants'.
-  const memory = childAsParent.isBusy
-    ? Effect.flatMap(childAsParent.drain(), () => reflection() ?? Effect.void)
-    : reflection()
-  const memoryFiber = memory && (yield* Effect.forkScoped(memory))
-  yield* lease.endTurn
-  yield* job.handOver
-
-  // 6. Release. The scope closes the slot last, when nothing can write into it any more.
-  if (memoryFiber !== undefined) yield* Fiber.await(memoryFiber)
+  // 2. Take the slot that closed longest ago. The release closes it last, when nothing can write into it any more.
+  const ticket = yield* caller.slots.enter(labelled(run, release(run)))
+  if (ticket.slot === undefined && !timeoutCoversWait) yield* ticket.admitted
+  run.setDeadline(run.branch.row.timeout_s)
+  run.slot = ticket.slot ?? (yield* untilDeadline(run, ticket.awaitSlot))
+  run.sessionId = childId(parent.id, run.slot)
+  countSlotWait(run.elapsedSeconds)
+  yield* labelled(run, inSlot(call, span, parent, ticket))
 })
 
-const runInSlot = Effect.fnUntraced(function* <E>(call: Call<E>, above: Session, ticket: Ticket, arrivedAt: bigint) {
-  const { host, parent, job } = call
-  const scope = yield* Effect.scope
-  const clock = yield* Effect.clock
-  const timedFrom = clock.unsafeCurrentTimeMillis()
+const inSlot = Effect.fnUntraced(function* (call: Call, span: Tracer.Span, parent: Session, ticket: Ticket) {
+  // 3 and 4 are forked, under what is left of the timeout.
+  const { conversation, answer } = yield* untilDeadline(call.run, childTurn(call, parent))
 
-  // 2. Take the slot that closed longest ago.
-  const lease = yield* ticket.lease
-  call.slot = lease.slot
-  countSlotWait(secondsSince(clock, arrivedAt))
-  const place = childPlace(above, lease.slot)
-  // Whatever the child delegates belongs to this scope too.
-  const childAsParent = new Parent(place.id, parent.slots.parallel)
-  yield* Scope.addFinalizer(scope, Effect.zipRight(childAsParent.close(), logClosed))
-  yield* annotateFiber(labelOf(call))
+  // 5. The caller goes on with the answer, and never waits for the reflection.
+  yield* forkMemory(conversation)
+  yield* ticket.endTurn
+  yield* handOverAnswer(call, span, answer)
+})
 
-  // 3. Empty it, and create the child in it. The parent's tier may have narrowed during the wait.
+const childTurn = Effect.fnUntraced(function* (call: Call, parent: Session) {
+  const { run } = call
+  const { tree, branch } = run
+  const { host } = tree.runtime
+
+  // 3. Empty the slot, and create the child in it. The parent's tier may have narrowed during the wait.
   const { tier } = yield* lookUp(host, parent.id)
-  const child: ChildSession = {
-    ...place,
-    depth: above.depth + 1,
-    tier: narrowest(narrowest(above.tier, tier), job.tierCap),
-    ...(above.workspace !== undefined && { workspace: above.workspace }),
+  const session: ChildSession = {
+    ...childPlace(parent, run.slot),
+    depth: parent.depth + 1,
+    tier: narrowest(narrowest(parent.tier, tier), branch.row.tier),
+    ...(parent.workspace !== undefined && { workspace: parent.workspace }),
     parentId: parent.id,
-    workerId: job.workerId
+    workerId: branch.row.id
   }
-  yield* hostStep(host.delete(child))
-  yield* hostStep(host.create(child))
+  yield* hostStep(host.delete(session))
+  yield* hostStep(host.create(session))
 
-  // 4. Run the child's turn.
-  return { lease, childAsParent, reflection: yield* job.run(child, childAsParent, scope, timedFrom) }
+  // 4. Run the child's turn, and store its answer.
+  const exhausted = run.budget.exhausted()
+  if (exhausted !== undefined) return yield* exhausted
+  const transcript = yield* openTranscript(call)
+  const check = call.task === undefined ? yield* storedCheck(run, transcript) : call.task.check
+  run.role = transcript.role
+  run.open()
+  yield* tree.atomically(() =>
+    tree.save(branch.parent, { ...branch.row, status: "running", session_id: session.id, tier: session.tier })
+  )
+  yield* Effect.logInfo(`started at depth ${session.depth}, ${session.tier}: ${branch.row.intent ?? "no intent given"}`)
+  const conversation: Conversation = { run, session, transcript, model: branch.row.model, check }
+  const attributes = { "gen_ai.operation.name": "invoke_agent", "gen_ai.conversation.id": session.id }
+  const answer = yield* inSpan("invoke_agent", attributes, () =>
+    converse(conversation, (given) => Effect.map(settleAnswer(run, session, given), (result) => (call.answer = result)))
+  )
+  return { conversation, answer }
 })
 
-const logClosed = Effect.logInfo("slot closed")
+/** 6. Await the memory fiber, and through it every descendant. After a failure there is none, and they are stopped. */
+const release = (run: Run): Effect.Effect<void> =>
+  Effect.flatMap(awaitMemory(run), () => (run.slot > 0 ? Effect.logInfo("slot closed") : Effect.void))
+
+const untilDeadline = <A, E>(
+  run: Run<WorkerBranch>,
+  work: Effect.Effect<A, E>
+): Effect.Effect<A, E | ChildTimedOut> => {
+  const timedOut = (): ChildTimedOut => {
+    run.stoppedBy ??= "timeout"
+    return new ChildTimedOut({ seconds: run.branch.row.timeout_s, hadSlot: run.slot > 0 })
+  }
+  return within(work, -run.secondsPastDeadline * 1000, timedOut, run.halt)
+}
 
 /** A call that has no slot yet is `[sub-0]`. */
-const labelOf = ({ parent, slot }: Call<unknown>): Annotations => ({
-  label: `[sub-${slot}]`,
-  session: slot === 0 ? parent.id : childId(parent.id, slot)
-})
-
-const childFailed = (error: HostError): ChildFailed => new ChildFailed({ reason: error.message })
+const labelled = <A, E>(run: Run, work: Effect.Effect<A, E>): Effect.Effect<A, E> =>
+  Effect.suspend(() => Effect.annotateLogs(work, { label: `[sub-${run.slot}]`, session: run.sessionId }))
 
 /** Interruption does not stop a write that has begun, so the slot must not close until it has ended. */
 const hostStep = (step: Effect.Effect<void, HostError>): Effect.Effect<void, ChildFailed> =>
-  Effect.uninterruptible(Effect.mapError(step, childFailed))
+  Effect.uninterruptible(Effect.mapError(step, (error) => new ChildFailed({ reason: error.message })))
 
-export const lookUp = (host: SessionStore, id: string): Effect.Effect<Session, UnknownSession | ChildFailed> =>
-  Effect.matchEffect(host.get(id), {
-    onFailure: childFailed,
-    onSuccess: (session) => (session === undefined ? new UnknownSession({ sessionId: id }) : Effect.succeed(session))
-  })
+const openTranscript: (call: Call) => Effect.Effect<Transcript, StorageFailed> = Effect.fnUntraced(function* ({
+  run: { tree, branch },
+  task
+}) {
+  const log = tree.journal.history(branch.line)
+  if (task === undefined)
+    return yield* Effect.tap(Transcript.load(log), (transcript) => transcript.add(remarks.resumed))
+  const transcript = new Transcript(branch.row.retained ? log : undefined)
+  if (task.role !== undefined) yield* transcript.assume(task.role)
+  if (task.schema !== undefined) yield* transcript.require(task.schema)
+  yield* transcript.add({ role: "user", text: task.prompt })
+  return transcript
+})
+
+const storedCheck = ({ tree }: Run, { schema }: Transcript): Effect.Effect<OutputCheck | undefined, ChildFailed> => {
+  const { host } = tree.runtime
+  if (schema === undefined) return Effect.succeed(undefined)
+  if (host.compileSchema === undefined) return new ChildFailed({ reason: "this host cannot check its output_schema" })
+  return Effect.mapError(host.compileSchema(schema), (error) => new ChildFailed({ reason: error.message }))
+}
+
+/** Makes the outcome known, once. */
+const handOver = (
+  { run, outcome }: Call,
+  how: string,
+  result: Effect.Effect<SubagentResult, SubagentError>,
+  report: Effect.Effect<void>
+): Effect.Effect<void> => {
+  if (run.hasEnded) return Effect.void
+  run.end()
+  countOutcome(how, run.elapsedSeconds)
+  Deferred.unsafeDone(outcome, result)
+  return report
+}
+
+const handOverAnswer = (call: Call, span: Tracer.Span, answer: SubagentResult): Effect.Effect<void> =>
+  handOver(call, answer.stop, Effect.succeed(answer), reportAnswer(call.run, span, answer.stop))

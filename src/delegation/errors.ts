@@ -1,6 +1,9 @@
 import * as Schema from "@effect/schema/Schema"
+import type { InvalidArguments } from "./Arguments.ts"
 import { Evidence } from "./Evidence.ts"
+import { clip } from "./text.ts"
 import { Usage } from "./Usage.ts"
+import { StoppedBy } from "./Worker.ts"
 
 /** What a child had done when it failed. Absent when it never started and has no messages. */
 export const Progress = Schema.Struct({
@@ -27,6 +30,20 @@ const advice = (progress: Progress | undefined, otherwise: string): string =>
     ? " Your earlier messages are still queued, so do not repeat them."
     : "")
 
+const reasons: Readonly<Record<StoppedBy, string>> = {
+  timeout: "it timed out",
+  limit: "it passed a limit",
+  caller: "its caller was interrupted",
+  operator: "an operator stopped it",
+  delete: "it was being deleted",
+  close: "its session was closed",
+  shutdown: "its process was shutting down",
+  ancestor_timeout: "an ancestor timed out",
+  ancestor_failure: "an ancestor's turn failed"
+}
+
+const because = (by: StoppedBy | undefined): string => (by === undefined ? "" : `, because ${reasons[by]}`)
+
 export class UnknownSession extends Schema.TaggedError<UnknownSession>()("UnknownSession", {
   sessionId: Schema.String
 }) {
@@ -44,18 +61,23 @@ export class DepthExceeded extends Schema.TaggedError<DepthExceeded>()("DepthExc
 export class ChildTimedOut extends Schema.TaggedError<ChildTimedOut>()("ChildTimedOut", {
   seconds: Schema.Number,
   hadSlot: Schema.Boolean,
+  /** How long after that its host stopped, if it was slow to. */
+  lateSeconds: Schema.optional(Schema.Number),
   child
 }) {
   override get message(): string {
     return this.hadSlot
-      ? `The child timed out and was stopped after ${this.seconds}s. ${advice(this.child, "Give it a smaller job, or call again with a larger timeout_s.")}`
+      ? `The child timed out and was stopped after ${this.seconds}s${this.lateSeconds ? `, though it took ${this.lateSeconds}s more to stop` : ""}. ${advice(this.child, "Give it a smaller job, or call again with a larger timeout_s.")}`
       : `The call waited ${this.seconds}s and never got a slot, so the child did not start. ${advice(this.child, "Call again once the other children have finished, or with a larger timeout_s.")}`
   }
 }
 
-export class ChildCancelled extends Schema.TaggedError<ChildCancelled>()("ChildCancelled", { child }) {
+export class ChildCancelled extends Schema.TaggedError<ChildCancelled>()("ChildCancelled", {
+  by: Schema.optional(StoppedBy),
+  child
+}) {
   override get message(): string {
-    return `The child was cancelled before it answered. ${advice(this.child, "Delegate again only if the job is still wanted.")}`
+    return `The child was cancelled before it answered${because(this.by)}. ${advice(this.child, "Delegate again only if the job is still wanted.")}`
   }
 }
 
@@ -104,3 +126,101 @@ export class StorageFailed extends Schema.TaggedError<StorageFailed>()("StorageF
     return `Cannot use ${this.path}: ${this.reason}`
   }
 }
+export class UnknownWorker extends Schema.TaggedError<UnknownWorker>()("UnknownWorker", {
+  address: Schema.String,
+  known: Schema.Array(Schema.String)
+}) {
+  override get message(): string {
+    const choice = this.known.length === 0 ? "There are none yet." : `Use one of: ${this.known.join(", ")}.`
+    return `There is no worker ${JSON.stringify(clip(this.address, 100))} here. ${choice}`
+  }
+}
+
+export class NameTaken extends Schema.TaggedError<NameTaken>()("NameTaken", {
+  alias: Schema.String,
+  holder: Schema.String
+}) {
+  override get message(): string {
+    return `The name "${this.alias}" belongs to ${this.holder}. Choose another, or reach that worker with subagent_send.`
+  }
+}
+
+export class NotRetained extends Schema.TaggedError<NotRetained>()("NotRetained", {
+  workerId: Schema.String,
+  started: Schema.Boolean
+}) {
+  override get message(): string {
+    if (!this.started) return `${this.workerId} never started, so nothing of it was retained. Delegate the job again.`
+    return `${this.workerId} has finished and was not retained, so it takes no messages. Delegate again with retained true if follow-ups are likely.`
+  }
+}
+
+export class NotPermitted extends Schema.TaggedError<NotPermitted>()("NotPermitted", { reason: Schema.String }) {
+  override get message(): string {
+    return this.reason
+  }
+}
+
+export class MailboxFull extends Schema.TaggedError<MailboxFull>()("MailboxFull", {
+  workerId: Schema.String,
+  pending: Schema.Number
+}) {
+  override get message(): string {
+    return `${this.workerId} already has ${this.pending} messages pending. Wait until it has read them, or trigger it if it is idle.`
+  }
+}
+
+export class RateLimited extends Schema.TaggedError<RateLimited>()("RateLimited", { workerId: Schema.String }) {
+  override get message(): string {
+    return `Too many messages to ${this.workerId} at this rate. Wait a second, and say more in each one.`
+  }
+}
+
+export class TranscriptFull extends Schema.TaggedError<TranscriptFull>()("TranscriptFull", {
+  workerId: Schema.String,
+  limitMiB: Schema.Number
+}) {
+  override get message(): string {
+    return `The transcript of ${this.workerId} has reached ${this.limitMiB} MiB, so it takes no more follow-ups. Read its result, and start a new worker.`
+  }
+}
+
+export class SessionBusy extends Schema.TaggedError<SessionBusy>()("SessionBusy", { sessionId: Schema.String }) {
+  override get message(): string {
+    return `Session ${this.sessionId} is already running a turn. Wait for it to end, or cancel it.`
+  }
+}
+
+/** The host could not work a turn. To a parent, the same failure is a `ChildFailed`. */
+export class TurnFailed extends Schema.TaggedError<TurnFailed>()("TurnFailed", {
+  reason: Schema.String,
+  kind: Schema.optional(Schema.String),
+  status: Schema.optional(Schema.Number)
+}) {
+  override get message(): string {
+    return this.reason
+  }
+}
+
+export class TurnCancelled extends Schema.TaggedError<TurnCancelled>()("TurnCancelled", {
+  sessionId: Schema.String,
+  by: Schema.optional(StoppedBy)
+}) {
+  override get message(): string {
+    return `The turn was cancelled${because(this.by)}. Session ${this.sessionId} keeps its history, and can take another prompt.`
+  }
+}
+
+export type SubagentError =
+  | UnknownSession
+  | DepthExceeded
+  | ChildTimedOut
+  | ChildFailed
+  | InvalidArguments
+  | NameTaken
+  | NotPermitted
+  | ChildCancelled
+  | NoAnswer
+  | InvalidOutput
+  | BudgetExhausted
+  | StorageFailed

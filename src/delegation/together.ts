@@ -1,6 +1,5 @@
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
-import { afterwards } from "./afterwards.ts"
 
 /**
  * Starts the effects in order, runs them at once, and returns only when all have stopped. It waits for them in order
@@ -16,7 +15,7 @@ export const together = <E>(effects: ReadonlyArray<Effect.Effect<void, E>>): Eff
       Effect.forEach(effects, (effect) => Effect.fork(Effect.exit(restore(effect)))),
       (fibers) => {
         const ended = Effect.forEach(fibers, (fiber) => Effect.flatten(Fiber.join(fiber)), { discard: true })
-        return afterwards(restore(ended), () => Fiber.interruptAll(fibers))
+        return Effect.ensuring(restore(ended), Fiber.interruptAll(fibers))
       }
     )
   )

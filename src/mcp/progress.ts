@@ -2,7 +2,7 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { Agent } from "../agent/Agent.ts"
-import type { AgentEvent } from "../agent/AgentEvent.ts"
+import type { Event as AgentEvent } from "../delegation/Event.ts"
 
 const tick = Duration.millis(500)
 const ticksPerHeartbeat = 10

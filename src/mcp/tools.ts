@@ -8,8 +8,8 @@ import type { UserMessage } from "../delegation/Message.ts"
 import { errorResult } from "../delegation/Result.ts"
 import type { Tier } from "../delegation/Tier.ts"
 import type { ToolDefinition, ToolResult } from "../delegation/Tool.ts"
+import { toolDefinitions } from "../delegation/tools.ts"
 import { checkModel } from "../model/Model.ts"
-import { toolDefinitions } from "../workers/tools.ts"
 
 /** The root session that a client is the parent of. The first call creates it. */
 export interface Seat {

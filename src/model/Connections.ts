@@ -82,7 +82,10 @@ export const connect = async ({ url, proxy }: Remote): Promise<Connections> => {
       request.end(body)
     }
     send(true)
-    return { close, linger: () => void (request.destroyed || setTimeout(close, lingerMillis).unref()) }
+    const linger = (): void => {
+      if (!request.destroyed) setTimeout(close, lingerMillis).unref()
+    }
+    return { close, linger }
   }
 
   return {

@@ -4,9 +4,8 @@ import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as FiberId from "effect/FiberId"
 import * as Runtime from "effect/Runtime"
-import { ChildCancelled } from "../delegation/errors.ts"
+import { ChildCancelled, NotPermitted } from "../delegation/errors.ts"
 import { type ErrorResult, errorResult, forModel, type Tagged } from "../delegation/Result.ts"
-import { NotPermitted } from "../workers/errors.ts"
 
 /** Where code that uses promises enters Effect. It owns the fibers that it starts. */
 export interface Gate {

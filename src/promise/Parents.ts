@@ -6,16 +6,15 @@ import * as Logger from "effect/Logger"
 import type * as Scope from "effect/Scope"
 import { type InvalidSettings, loadSettings, type Settings } from "../config/Settings.ts"
 import { InvalidArguments } from "../delegation/Arguments.ts"
+import type { Delegation, DelegationOptions } from "../delegation/Delegation.ts"
 import type { StorageFailed } from "../delegation/errors.ts"
 import { narrowest, Tier } from "../delegation/Tier.ts"
 import { onDisk } from "../sessions/disk.ts"
-import { durableDelegation } from "../sessions/durable.ts"
 import { openHome } from "../sessions/Home.ts"
 import type { ClaimError } from "../sessions/roots.ts"
 import { makeSessions } from "../sessions/Sessions.ts"
 import { formatLine } from "../telemetry/line.ts"
 import { makeTelemetry, type Telemetry } from "../telemetry/Telemetry.ts"
-import type { Delegation, DelegationOptions } from "../workers/Delegation.ts"
 import type { Gate } from "./Gate.ts"
 import { type Callbacks, promiseHost } from "./host.ts"
 import { makeSessionIds, thisProgram } from "./sessionIds.ts"
@@ -80,14 +79,10 @@ export const makeParents: (
   const home = yield* openHome(settings.home)
   // With no environment there is no exporter, whose timer would keep the process alive.
   const { observe } = log === undefined ? yield* makeTelemetry({ ...settings, env: {} }) : loggingTo(log, settings)
-  const sessions = makeSessions(
-    home,
-    (id): Effect.Effect<void> => delegation.close(id),
-    (id): Effect.Effect<boolean> => delegation.isBusy(id)
-  )
+  const sessions = makeSessions(home)
   const host = promiseHost(sessions, options)
-  const delegation = yield* durableDelegation(host, settings)
-  yield* Effect.addFinalizer(() => observe(sessions.closeAll))
+  const roots = yield* observe(sessions.serve(host, settings))
+  const { delegation } = roots
   const workspace = process.cwd()
   const ids = makeSessionIds(home, options.program ?? (options.home?.trim() ? undefined : thisProgram()))
   const idOf = (parentId: string): Effect.Effect<string, StorageFailed> => onDisk(home.path, () => ids.find(parentId))
@@ -104,12 +99,14 @@ export const makeParents: (
       return yield* new InvalidArguments({ field: "tier", problem: `expected one of ${Tier.literals.join(", ")}` })
     }
     const id = yield* onDisk(home.path, () => ids.claim(parentId))
-    return yield* Effect.acquireUseRelease(
-      sessions.hold(id, { workspace, tier: given ?? defaultTier }),
-      (hold) =>
-        Effect.zipRight(hold.useTier(given ?? narrowest(hold.stored.tier, defaultTier), given !== undefined), work(id)),
-      (hold) => hold.letGo
-    ).pipe(observe)
+    return yield* observe(
+      roots.use(id, { workspace, tier: given ?? defaultTier }, (stored) =>
+        Effect.zipRight(
+          sessions.useTier(stored, given ?? narrowest(stored.tier, defaultTier), given !== undefined),
+          work(id)
+        )
+      )
+    )
   })
 
   return {
@@ -117,8 +114,8 @@ export const makeParents: (
     gates: host.gates,
     use,
     drain: (parentId) => (parentId === undefined ? delegation.drain() : ifFound(parentId, delegation.drain)),
-    close: (parentId) => observe(ifFound(parentId, sessions.close)),
+    close: (parentId) => observe(ifFound(parentId, delegation.close)),
     remove: (parentId) =>
-      observe(Effect.catchTag(Effect.flatMap(idOf(parentId), sessions.remove), "UnknownSession", () => Effect.void))
+      observe(Effect.catchTag(Effect.flatMap(idOf(parentId), roots.remove), "UnknownSession", () => Effect.void))
   }
 })

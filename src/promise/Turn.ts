@@ -1,5 +1,5 @@
 import type { Fact } from "../delegation/Evidence.ts"
-import type { Message } from "../delegation/Message.ts"
+import type { Message, ToolCall } from "../delegation/Message.ts"
 import type * as Port from "../delegation/SessionHost.ts"
 import type { ToolResult } from "../delegation/Tool.ts"
 
@@ -36,6 +36,8 @@ export interface Turn extends Work, Pick<Port.Turn, "session" | "prompt" | "hist
   readonly nextRound: () => Promise<Port.Round>
   /** Adds a reply or a tool result to the history. */
   readonly record: (message: Message) => Promise<void>
+  /** Says that a recorded tool call starts now, so that its step is stored first, and timed alone. */
+  readonly begin: (call: ToolCall) => Promise<void>
   /** Replaces the history with a shorter one. */
   readonly compact: (messages: ReadonlyArray<Message>) => Promise<void>
   /** Adds to the evidence that the parent receives. */

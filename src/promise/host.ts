@@ -46,7 +46,12 @@ const settled = <A>(
     const work: Work = {
       signal: controller.signal,
       reportUsage: (used) =>
-        report(() => reportUsage({ input_tokens: used.input_tokens ?? 0, output_tokens: used.output_tokens ?? 0 }))
+        // At a limit this interrupts itself, and the signal is how a promise hears of that.
+        report(() =>
+          Effect.asVoid(
+            Effect.exit(reportUsage({ input_tokens: used.input_tokens ?? 0, output_tokens: used.output_tokens ?? 0 }))
+          )
+        )
     }
     const start = (): Promise<A> | A => {
       // A callback that only listens for the abort would never hear of one that came first.
@@ -86,6 +91,7 @@ const turnOf = (turn: Port.Turn, work: Work, { calls, report }: Gates): Turn => 
   })),
   nextRound: () => calls.run(turn.nextRound),
   record: (message) => report(() => turn.record(checked(message))),
+  begin: (call) => report(() => turn.begin(call)),
   compact: (messages) => report(() => turn.compact(messages.map(checked))),
   witness: (fact) => report(() => turn.witness(fact))
 })

@@ -2,12 +2,12 @@ import { createHash, hash } from "node:crypto"
 import { mkdirSync, readlinkSync, statSync, symlinkSync } from "node:fs"
 import { createRequire } from "node:module"
 import * as Either from "effect/Either"
+import { historyId } from "../delegation/Journal.ts"
 import { codeOf } from "../delegation/text.ts"
 import { exists, privateFolder, unlessGone } from "../sessions/disk.ts"
 import { pathOf } from "../sessions/fileStore.ts"
 import { type Home, isRootId, lockPath, rootDir } from "../sessions/Home.ts"
 import { readMeta } from "../sessions/Meta.ts"
-import { rootTranscriptId } from "../workers/rootHistory.ts"
 
 /**
  * What tells this program from others, and stays the same when it restarts: the path of its script. A script in
@@ -40,7 +40,7 @@ const claimPath = (dir: string): string => `${lockPath(dir)}.program`
 
 /** A session that no program has claimed is this one's if it is new, or was stored from this directory by version 0.1.0. */
 const mayClaim = (dir: string): boolean =>
-  !exists(pathOf(rootTranscriptId(dir))) &&
+  !exists(pathOf(historyId(dir, []))) &&
   // One that is damaged says so when it is opened.
   Either.match(
     Either.try(() => readMeta(dir)),

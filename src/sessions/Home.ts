@@ -4,14 +4,14 @@ import * as Schema from "@effect/schema/Schema"
 import type * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import { StorageFailed } from "../delegation/errors.ts"
-import { recordParser, recordText } from "../workers/Log.ts"
+import { recordParser, recordText } from "../delegation/Log.ts"
 import { exists, onDisk, privateFolder, readText, replaceFile } from "./disk.ts"
 
 /** The folder that holds all state. Several processes can share one. */
 export interface Home {
   /** A real path. */
   readonly path: string
-  /** Makes the folder on first use. Throws when it cannot. */
+  /** Makes the folder on first use, and marks it with this format version. Throws when it cannot. */
   readonly prepare: () => void
 }
 
@@ -29,15 +29,17 @@ export const openHome = (location: string): Effect.Effect<Home, StorageFailed> =
     const checked = marker === undefined ? undefined : parseFormat(marker)
     if (checked !== undefined && Either.isLeft(checked))
       throw new StorageFailed({ path: format, reason: `it ${checked.left}` })
-    const essentials = [format, `${path}/sessions`, `${path}/index`]
+    const current = `${recordText({})}\n`
+    let isCurrent = marker === current
     return {
       path,
       prepare: () => {
-        if (essentials.every(existsSync)) return
+        if (isCurrent && existsSync(format) && existsSync(`${path}/sessions`)) return
         // The trash is made now, because a full disk is when it is needed.
-        for (const folder of ["sessions", "index", "trash"])
+        for (const folder of ["sessions", "trash"])
           mkdirSync(`${path}/${folder}`, { ...privateFolder, recursive: true })
-        if (!exists(format)) replaceFile(format, `${recordText({})}\n`)
+        if (!isCurrent || !exists(format)) replaceFile(format, current)
+        isCurrent = true
       }
     }
   })

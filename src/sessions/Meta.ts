@@ -1,8 +1,8 @@
 import * as Schema from "@effect/schema/Schema"
 import * as Either from "effect/Either"
 import { StorageFailed } from "../delegation/errors.ts"
+import { recordParser, recordText } from "../delegation/Log.ts"
 import { Tier } from "../delegation/Tier.ts"
-import { recordParser, recordText } from "../workers/Log.ts"
 import { readText } from "./disk.ts"
 
 /** No field has a default, so a damaged file can never mean a wider tier or a lower depth. */
@@ -19,7 +19,7 @@ const Stored = Schema.Struct({
   created_at: Schema.Number
 })
 
-/** A session's `meta.json`, and where it was found. The directory is not stored, so a home can be moved. */
+/** A session. It is stored as `meta.json` for a root, and without its directory, so that a home can be moved. */
 export type Meta = typeof Stored.Type & { readonly dir: string }
 
 const parse = recordParser(Stored)

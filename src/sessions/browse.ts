@@ -1,42 +1,44 @@
 import { readdirSync, statSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import type { StorageFailed } from "../delegation/errors.ts"
+import { textOf } from "../delegation/inbox.ts"
+import { type Branch, historyId, type Journal, journalId, type WorkerBranch } from "../delegation/Journal.ts"
+import { findAnywhere } from "../delegation/lookup.ts"
 import type { Message } from "../delegation/Message.ts"
+import { openJournal } from "../delegation/migrate.ts"
 import type { Outcome } from "../delegation/Result.ts"
-import { childPlace, slotNumbers } from "../delegation/Slots.ts"
+import type { Mail } from "../delegation/records.ts"
+import { type Step, stepsIn } from "../delegation/Steps.ts"
+import { interruptedOutcome } from "../delegation/settle.ts"
 import type { Usage } from "../delegation/Usage.ts"
-import { Ledger, ledgerId } from "../workers/Ledger.ts"
-import { readOutcome } from "../workers/outcomes.ts"
-import { isActive, type Mail, parentAddress, Registry, registryId, type Worker } from "../workers/Registry.ts"
-import { rootTranscriptId } from "../workers/rootHistory.ts"
-import { transcriptLog } from "../workers/Transcript.ts"
+import { isActive, type Worker } from "../delegation/Worker.ts"
 import { exists, onDisk, unlessGone } from "./disk.ts"
-import { pathOf, readOnlyStore } from "./fileStore.ts"
+import { pathOf, readersStore } from "./fileStore.ts"
 import { type Home, isRootId, lockPath, rootDir, sessionsFolder } from "./Home.ts"
 import { lockOwner } from "./lock.ts"
-import { type Meta, readMeta } from "./Meta.ts"
+import type { Meta } from "./Meta.ts"
 import { readRootMeta } from "./roots.ts"
 
 // Views of a home that take no lock and write nothing, so they are safe beside the processes that own its sessions.
 
-export interface WorkerView {
-  /** With its usage so far. A turn that no live process is running is `interrupted`. */
-  readonly row: Worker
-  /** The directory of its parent. */
-  readonly dir: string
+/** The root or a worker, and the journal in which to read more of it. */
+export interface View<B extends Branch = Branch> {
+  readonly journal: Journal
+  readonly branch: B
   readonly unread: ReadonlyArray<Mail>
-  /** Its own workers, which last until its slot is reused. */
   readonly workers: ReadonlyArray<WorkerView>
 }
 
-export interface SessionView {
+export interface WorkerView extends View<WorkerBranch> {
+  /** With its usage so far. A turn that no live process is running is `interrupted`. */
+  readonly row: Worker
+}
+
+export interface SessionView extends View {
   readonly meta: Meta
   /** The pid of the live process that owns it. */
   readonly owner: number | undefined
   readonly usage: Usage
-  /** Outcomes of triggered turns, for its next turn. */
-  readonly unread: ReadonlyArray<Mail>
-  readonly workers: ReadonlyArray<WorkerView>
 }
 
 export interface Listed {
@@ -54,12 +56,17 @@ const modifiedAt = (path: string): number => {
   }
 }
 
-/** Every prompt, model request and message is appended to one of these. */
-const activityLogs = [rootTranscriptId, ledgerId, registryId]
+/** Every prompt, model request and message is appended to one of these. The last two are of format version 1. */
+const activityLogs = (dir: string) => [
+  historyId(dir, []),
+  journalId(dir),
+  { dir, name: "ledger" },
+  { dir, name: "registry" }
+]
 
 export const lastActivity = (home: Home, id: string): number => {
   const dir = rootDir(home, id)
-  return Math.max(...activityLogs.map((logIn) => modifiedAt(pathOf(logIn(dir))))) || modifiedAt(dir)
+  return Math.max(...activityLogs(dir).map((log) => modifiedAt(pathOf(log)))) || modifiedAt(dir)
 }
 
 /** Every root session, most recently active first. It opens none of their files. */
@@ -77,51 +84,51 @@ export const hasSession = (home: Home, id: string): Effect.Effect<boolean, Stora
 export const ownerOf = (home: Home, id: string): Effect.Effect<number | undefined, StorageFailed> =>
   onDisk(rootDir(home, id), () => lockOwner(lockPath(rootDir(home, id))))
 
-/** The slots that hold a session, by the id of its worker. One that is being emptied or filled holds none. */
-const tenantsOf = (parent: Meta): Effect.Effect<ReadonlyMap<string | undefined, Meta>> =>
-  Effect.map(
-    Effect.allSuccesses(
-      slotNumbers
-        .map((slot) => childPlace(parent, slot).dir)
-        .filter((dir) => modifiedAt(pathOf(registryId(dir))) > 0)
-        .map((dir) => onDisk(dir, () => readMeta(dir)))
-    ),
-    (metas) => new Map(metas.map((meta) => [meta.line.at(-1), meta]))
-  )
+const viewOf = <B extends Branch>(journal: Journal, branch: B, isOwned: boolean): View<B> => ({
+  journal,
+  branch,
+  unread: branch.mail,
+  workers: Array.from(branch.workers.values(), (worker) => workerView(journal, worker, isOwned))
+})
 
-type Family = Pick<SessionView, "workers" | "unread">
+const workerView = (journal: Journal, worker: WorkerBranch, isOwned: boolean): WorkerView => {
+  const status = isActive(worker.row) && !isOwned ? "interrupted" : worker.row.status
+  return { ...viewOf(journal, worker, isOwned), row: { ...worker.row, status, usage: worker.usage } }
+}
 
-const readFamily: (parent: Meta, ledger: Ledger, isRunning: boolean) => Effect.Effect<Family, StorageFailed> =
-  Effect.fnUntraced(function* (parent, ledger, isRunning) {
-    const registry = yield* Registry.load(readOnlyStore, parent.dir)
-    const tenants = registry.workers.size === 0 ? undefined : yield* tenantsOf(parent)
-    const workers: Array<WorkerView> = []
-    for (const stored of registry.workers.values()) {
-      const status = isActive(stored) && !isRunning ? "interrupted" : stored.status
-      const row: Worker = { ...stored, status, usage: ledger.usage([...parent.line, stored.id]) }
-      const tenant = tenants?.get(row.id)
-      const below = tenant === undefined ? [] : (yield* readFamily(tenant, ledger, isActive(row))).workers
-      workers.push({ row, dir: parent.dir, unread: registry.pending(row.id), workers: below })
-    }
-    return { workers, unread: registry.pending(parentAddress) }
-  })
+/** By id or name, at any depth. */
+export const workerIn = ({ journal, owner }: SessionView, address: string): WorkerView | undefined => {
+  const worker = findAnywhere(journal.root, address)
+  return worker && workerView(journal, worker, owner !== undefined)
+}
 
 export const readSession: (home: Home, id: string) => Effect.Effect<SessionView, StorageFailed> = Effect.fnUntraced(
   function* (home, id) {
     const dir = rootDir(home, id)
     const meta = yield* onDisk(dir, () => readRootMeta(dir, id))
     const owner = yield* ownerOf(home, id)
-    const ledger = yield* Ledger.load(readOnlyStore, dir)
-    return { meta, owner, usage: ledger.usage([]), ...(yield* readFamily(meta, ledger, owner !== undefined)) }
+    const journal = yield* openJournal(readersStore(), meta)
+    return { meta, owner, usage: journal.root.usage, ...viewOf(journal, journal.root, owner !== undefined) }
   }
 )
 
 /** How a worker's latest turn ended, with its whole answer. */
-export const outcomeOf = ({ dir, row }: WorkerView): Effect.Effect<Outcome | undefined, StorageFailed> =>
-  readOutcome(readOnlyStore, dir, row)
+export const outcomeOf = ({ journal, branch, row }: WorkerView): Effect.Effect<Outcome | undefined, StorageFailed> =>
+  row.status === "interrupted" ? interruptedOutcome(journal, branch) : journal.outcome(branch.line, row.turn)
+
+export const notesOf = ({ journal, branch }: WorkerView): Effect.Effect<string | undefined, StorageFailed> =>
+  Effect.map(journal.work(branch.line).read, (work) => work.findLast((record) => record.type === "notes")?.notes)
+
+/** Its tool calls, over all its turns. */
+export const stepsOf = ({ journal, branch }: View): Effect.Effect<ReadonlyArray<Step>, StorageFailed> =>
+  Effect.map(journal.work(branch.line).read, stepsIn)
+
+/** The messages that wait for it, each with its text. */
+export const mailOf = ({ journal, branch }: View): Effect.Effect<ReadonlyArray<Mail>, StorageFailed> =>
+  Effect.forEach(branch.mail, (mail) => Effect.map(textOf(journal, branch, mail), (text) => ({ ...mail, text })))
 
 /** All that was said in a root session, whatever compaction has dropped since. */
-export const historyOf = ({ meta }: SessionView): Effect.Effect<ReadonlyArray<Message>, StorageFailed> =>
-  Effect.map(transcriptLog(readOnlyStore, rootTranscriptId(meta.dir)).read, (entries) =>
+export const historyOf = ({ journal }: SessionView): Effect.Effect<ReadonlyArray<Message>, StorageFailed> =>
+  Effect.map(journal.history([]).read, (entries) =>
     entries.flatMap((entry) => (entry.type === "message" ? [entry.message] : []))
   )

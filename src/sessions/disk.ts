@@ -20,7 +20,7 @@ const reasons: Readonly<Record<string, string>> = {
   ENOTDIR: "part of that path is not a folder. Set SUBAGENT_HOME to a folder that you can write."
 }
 
-const storageFailed = (path: string, error: unknown): StorageFailed =>
+export const storageFailed = (path: string, error: unknown): StorageFailed =>
   error instanceof StorageFailed
     ? error
     : new StorageFailed({ path, reason: reasons[codeOf(error) ?? ""] ?? messageOf(error) })

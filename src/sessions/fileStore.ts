@@ -10,9 +10,14 @@ import {
   truncateSync,
   writeSync
 } from "node:fs"
+import { open } from "node:fs/promises"
+import { dirname } from "node:path"
 import * as Effect from "effect/Effect"
-import type { LogId, Store } from "../workers/WorkerStore.ts"
-import { exists, onDisk, privateFile, unlessGone, utf8 } from "./disk.ts"
+import type { StorageFailed } from "../delegation/errors.ts"
+import { codeOf } from "../delegation/text.ts"
+import { type LogId, memoryStore, type Store } from "../delegation/WorkerStore.ts"
+import { exists, onDisk, privateFile, storageFailed, unlessGone, utf8 } from "./disk.ts"
+import { metaPath } from "./Meta.ts"
 
 export const pathOf = ({ dir, name }: LogId): string => `${dir}/${name}.jsonl`
 
@@ -51,23 +56,51 @@ const append = (path: string, lines: ReadonlyArray<string>): void => {
   }
 }
 
+/** A file that has been removed meanwhile needs no sync. */
+const syncFile = async (path: string): Promise<void> => {
+  const file = await open(path).catch((error: unknown) =>
+    codeOf(error) === "ENOENT" ? undefined : Promise.reject(error)
+  )
+  try {
+    await file?.sync()
+  } finally {
+    await file?.close()
+  }
+}
+
+/** A new file is only as safe as the folders that lead to it. */
+const sync = (logs: ReadonlyArray<LogId>): Effect.Effect<void, StorageFailed> =>
+  Effect.forEach(
+    new Set([...logs.map(pathOf), ...logs.flatMap(({ dir }) => [metaPath(dir), dir, dirname(dir)])]),
+    (path) => Effect.tryPromise({ try: () => syncFile(path), catch: (error) => storageFailed(path, error) }),
+    { discard: true }
+  )
+
 /**
  * Each log is a JSONL file in its session's directory. An append has reached the kernel when it returns,
- * so it survives the process being killed. It is not synced, so a power cut can lose the latest lines.
+ * so it survives the process being killed.
  */
 export const fileStore: Store = {
   read: (log) => onDisk(pathOf(log), () => readLines(pathOf(log), true)),
   append: (log, lines) => onDisk(pathOf(log), () => append(pathOf(log), lines)),
   bytes: (log) => onDisk(pathOf(log), () => statSync(pathOf(log), { throwIfNoEntry: false })?.size ?? 0),
-  remove: (log) => onDisk(pathOf(log), () => rmSync(pathOf(log), { force: true }))
+  remove: (log) => onDisk(pathOf(log), () => rmSync(pathOf(log), { force: true })),
+  sync
 }
 
-const notTheOwner = (): Effect.Effect<never> => Effect.dieMessage("Only the owner of a session writes to it")
-
-/** For looking at a session that another process may be writing. */
-export const readOnlyStore: Store = {
-  ...fileStore,
-  read: (log) => onDisk(pathOf(log), () => readLines(pathOf(log), false)),
-  append: notTheOwner,
-  remove: notTheOwner
+/**
+ * For looking at a session that another process may be writing. What is written to it stays in memory, so a session
+ * of an older format can be read as if it had been migrated.
+ */
+export const readersStore = (): Store => {
+  const written = memoryStore()
+  const removed = new Set<string>()
+  const onFile = (log: LogId): Effect.Effect<ReadonlyArray<string>, StorageFailed> =>
+    onDisk(pathOf(log), () => (removed.has(pathOf(log)) ? [] : readLines(pathOf(log), false)))
+  return {
+    read: (log) => Effect.zipWith(onFile(log), written.read(log), (stored, added) => stored.concat(added)),
+    append: written.append,
+    bytes: fileStore.bytes,
+    remove: (log) => Effect.map(written.remove(log), () => void removed.add(pathOf(log)))
+  }
 }

@@ -42,14 +42,13 @@ export const lockOwner = (path: string): number | undefined => {
   return holder !== undefined && isAlive(holder) ? pidOf(holder) : undefined
 }
 
-export type Locked =
-  { readonly _tag: "Taken"; readonly fromDeadOwner: boolean } | { readonly _tag: "Held"; readonly pid: number }
+export type Locked = { readonly _tag: "Taken" } | { readonly _tag: "Held"; readonly pid: number }
 
 /** Takes the lock, at once if its holder has died. It never waits. */
 export const takeLock = (path: string): Locked => {
   try {
     symlinkSync(me, path)
-    return { _tag: "Taken", fromDeadOwner: false }
+    return { _tag: "Taken" }
   } catch (error) {
     if (codeOf(error) !== "EEXIST") throw error
   }
@@ -63,7 +62,7 @@ export const takeLock = (path: string): Locked => {
   if (claimed._tag === "Held") return claimed
   if (holderOf(path) === holder) {
     renameSync(claim, path)
-    return { _tag: "Taken", fromDeadOwner: true }
+    return { _tag: "Taken" }
   }
   unlinkSync(claim)
   return takeLock(path)

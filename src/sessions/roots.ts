@@ -1,15 +1,15 @@
-import { randomBytes } from "node:crypto"
-import { mkdirSync, readdirSync } from "node:fs"
+import { randomUUID } from "node:crypto"
+import { mkdirSync, readdirSync, rmSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import { StorageFailed, UnknownSession } from "../delegation/errors.ts"
+import { childPlace, type Place, slotNumbers } from "../delegation/Slots.ts"
 import type { Tier } from "../delegation/Tier.ts"
 import { codeOf } from "../delegation/text.ts"
-import { fillRoot, isIndexed, mendSlots, reindex, unindex } from "./directories.ts"
-import { exists, onDisk, privateFolder, readText, removeDirectory, unlessGone } from "./disk.ts"
+import { exists, onDisk, privateFolder, readText, removeDirectory, replaceFile, unlessGone } from "./disk.ts"
 import { InvalidSessionId, SessionLocked } from "./errors.ts"
 import { type Home, isRootId, lockPath, rootDir } from "./Home.ts"
 import { type Locked, releaseLock, takeLock } from "./lock.ts"
-import { type Meta, metaPath, readMeta } from "./Meta.ts"
+import { type Meta, metaPath, metaText, readMeta } from "./Meta.ts"
 import { moveToTrash, sweepTrash } from "./trash.ts"
 
 export interface NewRoot {
@@ -19,15 +19,9 @@ export interface NewRoot {
 
 export type ClaimError = InvalidSessionId | UnknownSession | SessionLocked | StorageFailed
 
-let entropy = Buffer.alloc(0)
-
 /** The date, so that a listing sorts by it, and 40 random bits. */
-export const newRootId = (): string => {
-  if (entropy.length === 0) entropy = randomBytes(5 * 64)
-  const random = entropy.toString("hex", 0, 5)
-  entropy = entropy.subarray(5)
-  return `${new Date().toISOString().slice(0, 10).replaceAll("-", "")}-${random}`
-}
+export const newRootId = (): string =>
+  `${new Date().toISOString().slice(0, 10).replaceAll("-", "")}-${randomUUID().slice(-10)}`
 
 const makeIfAbsent = (dir: string): boolean => {
   try {
@@ -39,9 +33,36 @@ const makeIfAbsent = (dir: string): boolean => {
   }
 }
 
-/** It has just been made, or its maker was killed. A session that was ever whole has a damaged `meta.json` instead. */
-const isUnfinished = (home: Home, id: string, dir: string): boolean =>
-  !readText(metaPath(dir)) && !isIndexed(home, id) && readdirSync(dir).every((name) => /^(owner|meta\.json)/.test(name))
+/** It has just been made, or its maker was killed. */
+const isUnfinished = (dir: string): boolean =>
+  !exists(metaPath(dir)) && readdirSync(dir).every((name) => /^(owner|meta\.json)/.test(name))
+
+/** A session that cannot be made whole, as on a full disk, is taken back. */
+const fill = (meta: Meta): Meta => {
+  try {
+    replaceFile(metaPath(meta.dir), metaText(meta))
+    return meta
+  } catch (error) {
+    rmSync(meta.dir, { recursive: true })
+    throw error
+  }
+}
+
+/** Format version 1 kept a file in `index/` for each session. The deepest go first, so that a kill strands none. */
+const unindex = (home: Home, place: Place): void => {
+  const entry = `${home.path}/index/${place.id}.json`
+  if (!exists(entry)) return
+  for (const slot of slotNumbers) unindex(home, childPlace(place, slot))
+  rmSync(entry, { force: true })
+}
+
+/** An older release refuses the session from here on, so it never sees logs that are half migrated. */
+const markCurrent = (home: Home, meta: Meta): Meta => {
+  if (readText(metaPath(meta.dir)) === metaText(meta)) return meta
+  unindex(home, meta)
+  replaceFile(metaPath(meta.dir), metaText(meta))
+  return meta
+}
 
 /** Undefined when there is no such session. Another process can delete it at any moment until it is locked. */
 const lockDirectory = (home: Home, dir: string, mayCreate: boolean): { isNew: boolean; locked: Locked } | undefined => {
@@ -59,7 +80,7 @@ const lock = Effect.fnUntraced(function* (home: Home, id: string, mayCreate: boo
   const found = yield* onDisk(dir, () => lockDirectory(home, dir, mayCreate))
   if (found === undefined) return yield* new UnknownSession({ sessionId: id })
   if (found.locked._tag === "Held") return yield* new SessionLocked({ sessionId: id, pid: found.locked.pid })
-  return { dir, isNew: found.isNew, fromDeadOwner: found.locked.fromDeadOwner }
+  return { dir, isNew: found.isNew }
 })
 
 export const releaseRoot = (dir: string): Effect.Effect<void> =>
@@ -71,22 +92,23 @@ export const releaseRoot = (dir: string): Effect.Effect<void> =>
 /** Makes this process the one owner of a root session, creating it if `fresh` says how. Run it uninterruptibly. */
 export const claimRoot: (home: Home, id: string, fresh: NewRoot | undefined) => Effect.Effect<Meta, ClaimError> =
   Effect.fnUntraced(function* (home, id, fresh) {
-    const { dir, isNew, fromDeadOwner } = yield* lock(home, id, fresh !== undefined)
-    const open = onDisk(dir, () => {
+    const { dir, isNew } = yield* lock(home, id, fresh !== undefined)
+    const open = onDisk(dir, () =>
       // Between our making the directory and locking it, another process can have used the session.
-      if (fresh !== undefined && (isNew ? !exists(metaPath(dir)) : isUnfinished(home, id, dir))) {
-        const meta = { id, dir, root: id, line: [], depth: 0, ...fresh, created_at: Date.now() }
-        fillRoot(home, meta)
-        return meta
-      }
-      const meta = readRootMeta(dir, id)
-      reindex(home, meta)
-      return meta
-    })
-    return yield* open.pipe(
-      Effect.tap((meta) => (fromDeadOwner ? mendSlots(home, meta) : Effect.void)),
-      Effect.tapErrorCause(() => releaseRoot(dir))
+      fresh !== undefined && (isNew ? !exists(metaPath(dir)) : isUnfinished(dir))
+        ? fill({
+            id,
+            dir,
+            root: id,
+            line: [],
+            depth: 0,
+            tier: fresh.tier,
+            workspace: fresh.workspace,
+            created_at: Date.now()
+          })
+        : markCurrent(home, readRootMeta(dir, id))
     )
+    return yield* Effect.tapErrorCause(open, () => releaseRoot(dir))
   })
 
 /** Throws `StorageFailed` unless the file describes this very session. */

@@ -12,6 +12,7 @@ import * as Logger from "effect/Logger"
 import * as LogLevel from "effect/LogLevel"
 import * as Predicate from "effect/Predicate"
 import type * as Scope from "effect/Scope"
+import { Delegation, subagent } from "../delegation/Delegation.ts"
 import {
   type ChildSession,
   type Host,
@@ -22,7 +23,6 @@ import {
 } from "../delegation/SessionHost.ts"
 import { childPlace, slotCount } from "../delegation/Slots.ts"
 import { within } from "../delegation/within.ts"
-import { Delegation, subagent } from "../workers/Delegation.ts"
 
 /** A fresh host for one check. */
 export interface HostUnderTest {
@@ -112,6 +112,8 @@ const runTurn = (host: Host, session: Session, prompt: string): Effect.Effect<Re
     tools: [],
     nextRound: Effect.succeed({ messages: history, last: false }),
     record: ignore,
+    begin: ignore,
+    emit: () => {},
     compact: ignore,
     reportUsage: ignore,
     witness: ignore

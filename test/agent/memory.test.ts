@@ -3,6 +3,7 @@ import { join } from "node:path"
 import { describe, expect, it } from "@effect/vitest"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
+import { workerId } from "../../src/delegation/Worker.ts"
 import { Reply } from "../../src/testing/index.ts"
 import { delegateOnce, makeStage } from "./stage.ts"
 
@@ -30,7 +31,9 @@ describe("memory", () => {
 
         yield* Effect.zipRight(Deferred.succeed(answered, undefined), agent.drain)
         expect(readFileSync(childNotes, "utf8")).toBe("child's lesson\n")
-        expect(readFileSync(join(home, "sessions/s/registry.jsonl"), "utf8")).toContain("child's lesson")
+        expect(readFileSync(join(home, `sessions/s/${workerId("s", [], 1)}.work.jsonl`), "utf8")).toContain(
+          "child's lesson"
+        )
         expect(readFileSync(join(home, "sessions/s/memory/notes.md"), "utf8")).toBe("root's lesson\n")
 
         const before = model.requests.length

@@ -95,6 +95,23 @@ describe("the log", () => {
       expect(log).not.toContain("private-")
     })
   )
+
+  it.scopedLive("warns of a provider's refusal with its kind and status, and gives every line of a turn its span", () =>
+    Effect.gen(function* () {
+      const script: Script = (request) => (request.prompt === "job" ? Reply.error(401, "no") : obedient(request))
+      const lines = (yield* served(script, [delegate("job"), "job"])).log.trimEnd().split("\n").map(parseLine)
+      const failure = { level: "warn", kind: expect.any(String), status: "failed", http_status: "401" }
+      for (const error of ["ChildFailed", "TurnFailed"]) {
+        expect(lines.find(({ msg }) => String(msg).startsWith(`ended: ${error}`))).toMatchObject(failure)
+      }
+      expect(lines.filter(({ msg }) => String(msg).startsWith("started turn 1"))).toHaveLength(2)
+      expect(lines.filter((line) => !(line.trace && line.span && line.span_id)).map(({ msg }) => msg)).toEqual([
+        expect.stringMatching(/^daemon started on ws:/),
+        "daemon stopping, with 0 tasks running",
+        "daemon stopped"
+      ])
+    })
+  )
 })
 
 type Span = Record<"name" | "traceId" | "spanId" | "parentSpanId", string>

@@ -3,9 +3,9 @@ import { readFileSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import { WebSocket } from "ws"
 import { serve } from "../../src/daemon/Daemon.ts"
+import type { Worker } from "../../src/delegation/Worker.ts"
 import { Agent, type AgentOptions } from "../../src/node.ts"
 import { Reply, type Script, type ScriptedRequest } from "../../src/testing/index.ts"
-import type { Worker } from "../../src/workers/Registry.ts"
 import { makeStage } from "../agent/stage.ts"
 
 /** Each frame has only some of these fields. */

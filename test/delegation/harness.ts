@@ -3,9 +3,9 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Queue from "effect/Queue"
+import type { Store } from "../../src/delegation/WorkerStore.ts"
 import { Delegation, type DelegationOptions, SessionHost, type Turn, WorkerStore } from "../../src/index.ts"
 import { type HostScript, ScriptedHost } from "../../src/testing/index.ts"
-import type { Store } from "../../src/workers/WorkerStore.ts"
 
 /** A `Delegation` over a scripted host, for as long as the scope lasts. */
 export const delegating = Effect.fnUntraced(function* (

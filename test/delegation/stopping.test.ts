@@ -9,10 +9,10 @@ import * as Logger from "effect/Logger"
 import * as LogLevel from "effect/LogLevel"
 import * as TestClock from "effect/TestClock"
 import { errorResult } from "../../src/delegation/Result.ts"
+import { memoryStore, type Store } from "../../src/delegation/WorkerStore.ts"
 import { within } from "../../src/delegation/within.ts"
 import { type ChildSession, Delegation, SessionHost, subagent, type Turn } from "../../src/index.ts"
 import { ScriptedHost } from "../../src/testing/index.ts"
-import { memoryStore, type Store } from "../../src/workers/WorkerStore.ts"
 import { call, delegating, echo, makePuppets, quiesce, slotOf } from "./harness.ts"
 
 const loggingTo = (lines: Array<string>) =>

@@ -1,7 +1,7 @@
 import { expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as TestClock from "effect/TestClock"
-import type { Listener } from "../../src/agent/AgentEvent.ts"
+import type { Listener } from "../../src/delegation/Event.ts"
 import { reportProgress } from "../../src/mcp/progress.ts"
 
 it.effect("progress is throttled, beats while nothing happens, quotes no model, and ends with its call", () =>

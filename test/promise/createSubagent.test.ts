@@ -7,6 +7,7 @@ import { setImmediate as tick } from "node:timers/promises"
 import { promisify } from "node:util"
 import { afterEach, beforeEach, expect, it, vi } from "@effect/vitest"
 import { buildSync } from "esbuild"
+import { workerId } from "../../src/delegation/Worker.ts"
 import { createSubagent, type Subagent, type SubagentOptions, type Turn } from "../../src/promise.ts"
 
 let base: string
@@ -239,7 +240,7 @@ it("keeps every parent apart, whatever its id", async () => {
     expect(await subagent.run(id as never, job)).toMatchObject({ error: "InvalidArguments" })
 
   for (const id of [...ids, lookalike, "never used"]) await subagent.remove(id)
-  expect([...readdirSync(join(home, "sessions")), ...readdirSync(join(home, "index"))]).toEqual([])
+  expect(readdirSync(join(home, "sessions"))).toEqual([])
 })
 
 it("answers before the reflection, and drain waits for it", async () => {
@@ -249,7 +250,7 @@ it("answers before the reflection, and drain waits for it", async () => {
   const drained = subagent.drain()
   void tick().then(() => mayEnd.fire())
   await drained
-  expect(readFileSync(join(home, "sessions/p/registry.jsonl"), "utf8")).toContain("noted 2")
+  expect(readFileSync(join(home, `sessions/p/${workerId("p", [], 1)}.work.jsonl`), "utf8")).toContain("noted 2")
 })
 
 it.each(["close", "dispose"] as const)("%s stops a running child and gives up the parent", async (method) => {
@@ -294,6 +295,6 @@ it("loads no model, sandbox or server code", () => {
     metafile: true
   })
   const files = Object.keys(metafile.inputs)
-  expect(files).toContain("src/workers/Delegation.ts")
+  expect(files).toContain("src/delegation/Delegation.ts")
   expect(files.filter((file) => /^src\/(model|sandbox|tools|daemon|mcp|cli|testing)\//.test(file))).toEqual([])
 })

@@ -4,12 +4,13 @@ import { join } from "node:path"
 import { assert, describe, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import { childPlace } from "../../src/delegation/Slots.ts"
+import { promiseHost } from "../../src/promise/host.ts"
 import { lockPath, openHome, rootDir } from "../../src/sessions/Home.ts"
 import { lockOwner } from "../../src/sessions/lock.ts"
 import { newRootId } from "../../src/sessions/roots.ts"
 import { makeSessions } from "../../src/sessions/Sessions.ts"
 import { makeStage, temporaryFolder } from "../agent/stage.ts"
-import { call, contents, housed, indexed, obedient } from "./home.ts"
+import { call, contents, housed, obedient } from "./home.ts"
 
 const fresh = { workspace: "/project", tier: "read-only" } as const
 
@@ -17,8 +18,10 @@ const setUp = Effect.gen(function* () {
   const base = yield* temporaryFolder
   const home = yield* openHome(join(base, "state"))
   const stopped: Array<string> = []
-  const sessions = makeSessions(home, (id) => Effect.sync(() => void stopped.push(id)))
-  const hold = yield* sessions.hold("root", fresh)
+  const sessions = makeSessions(home, (id) => stopped.push(id))
+  const roots = yield* sessions.serve(promiseHost(sessions, { runTurn: () => "" }), {})
+  const open = (id: string, how: typeof fresh | undefined) => roots.use(id, how, Effect.succeed)
+  const root = yield* open("root", fresh)
   const childOf = (parent: { id: string; dir: string; depth: number }, slot: number) => ({
     ...childPlace(parent, slot),
     depth: parent.depth + 1,
@@ -26,39 +29,27 @@ const setUp = Effect.gen(function* () {
     parentId: parent.id,
     workerId: "sa-1-00000000"
   })
-  const child = childOf(hold.stored, 1)
+  const child = childOf(root, 1)
   const grandchild = childOf(child, 4)
   const createAll = Effect.forEach([child, grandchild, childOf(grandchild, 9)], sessions.create)
-  return { base, home, stopped, sessions, hold, child, grandchild, createAll }
+  return { base, home, stopped, sessions, roots, open, root, child, grandchild, createAll }
 })
 
 describe("creating a child", () => {
   it.scoped("refuses a directory that exists, and leaves it alone", () =>
     Effect.gen(function* () {
-      const { home, sessions, child } = yield* setUp
+      const { sessions, child } = yield* setUp
       fs.mkdirSync(child.dir, { recursive: true })
       fs.writeFileSync(`${child.dir}/kept`, "x")
       assert.include((yield* Effect.flip(sessions.create(child))).message, "already exists")
       assert.deepStrictEqual(contents(child.dir), { kept: "x" })
-      assert.deepStrictEqual(indexed(home.path), ["root"])
-    })
-  )
-
-  it.scoped("refuses an index entry that exists, and makes nothing", () =>
-    Effect.gen(function* () {
-      const { home, sessions, child } = yield* setUp
-      yield* sessions.create(child)
-      fs.rmSync(child.dir, { recursive: true })
-      const before = contents(home.path)
-      assert.include((yield* Effect.flip(sessions.create(child))).message, "already exists")
-      assert.deepStrictEqual(contents(home.path), before)
     })
   )
 
   it.scoped("never brings back a parent that has gone", () =>
     Effect.gen(function* () {
-      const { home, sessions, hold, child } = yield* setUp
-      fs.rmSync(hold.stored.dir, { recursive: true })
+      const { home, sessions, root, child } = yield* setUp
+      fs.rmSync(root.dir, { recursive: true })
       yield* Effect.flip(sessions.create(child))
       assert.deepStrictEqual(housed(home.path), [])
     })
@@ -87,18 +78,18 @@ describe("deleting a child", () => {
     }
   }
   for (const [state, spoil] of Object.entries(states)) {
-    it.scoped(`removes it with its descendants' entries when its slot ${state}`, () =>
+    it.scoped(`removes it with its descendants when its slot ${state}`, () =>
       Effect.gen(function* () {
         const { base, home, sessions, child, grandchild, createAll } = yield* setUp
         const outside = join(base, "outside")
         fs.mkdirSync(outside)
         fs.writeFileSync(`${outside}/kept`, "x")
         yield* createAll
-        assert.lengthOf(indexed(home.path), 4)
+        assert.lengthOf(housed(home.path), 4)
         spoil(child.dir, outside)
 
         yield* Effect.repeatN(sessions.delete(child), 1)
-        assert.deepStrictEqual([indexed(home.path), housed(home.path)], [["root"], ["root"]])
+        assert.deepStrictEqual(housed(home.path), ["root"])
         assert.isUndefined(yield* sessions.get(grandchild.id))
         assert.deepStrictEqual(contents(outside), { kept: "x" })
         yield* createAll
@@ -110,73 +101,63 @@ describe("deleting a child", () => {
 describe("a root session", () => {
   it.scoped("has an id that is one safe path segment and that no child can have", () =>
     Effect.gen(function* () {
-      const { home, sessions } = yield* setUp
+      const { home, roots, open } = yield* setUp
       const bad = ["", ".", "..", "../x", "a/b", "a\\b", ".a", "-a", "a b", "a\n", "a\0", "sub-a-1", "SUB-a", "é"]
       for (const id of [...bad, "a".repeat(101)]) {
-        assert.strictEqual((yield* Effect.flip(sessions.hold(id, fresh)))._tag, "InvalidSessionId", id)
-        assert.strictEqual((yield* Effect.flip(sessions.remove(id)))._tag, "InvalidSessionId", id)
+        assert.strictEqual((yield* Effect.flip(open(id, fresh)))._tag, "InvalidSessionId", id)
+        assert.strictEqual((yield* Effect.flip(roots.remove(id)))._tag, "InvalidSessionId", id)
       }
       const good = ["A.b_c-1", "subway", "a".repeat(100), newRootId(), newRootId()]
-      for (const id of good) yield* sessions.hold(id, fresh)
+      for (const id of good) yield* open(id, fresh)
       assert.deepStrictEqual(housed(home.path), [...good, "root"].sort())
     })
   )
 
   it.scoped("is stopped before it is deleted, and leaves nothing behind", () =>
     Effect.gen(function* () {
-      const { home, sessions, stopped, createAll } = yield* setUp
+      const { home, roots, stopped, createAll } = yield* setUp
       yield* createAll
-      yield* sessions.remove("root")
+      yield* roots.remove("root")
       assert.deepStrictEqual(stopped, ["root"])
-      assert.sameMembers(Object.keys(contents(home.path)), ["format.json", "index", "sessions", "trash"])
-      assert.strictEqual((yield* Effect.flip(sessions.remove("root")))._tag, "UnknownSession")
+      assert.sameMembers(Object.keys(contents(home.path)), ["format.json", "sessions", "trash"])
+      assert.strictEqual((yield* Effect.flip(roots.remove("root")))._tag, "UnknownSession")
     })
   )
 
   it.scoped("that a killed process was deleting goes with the next delete", () =>
     Effect.gen(function* () {
-      const { home, sessions } = yield* setUp
+      const { home, roots } = yield* setUp
       fs.mkdirSync(`${home.path}/trash/${process.pid}-1.half/scratch`, { recursive: true })
-      yield* sessions.remove("root")
+      yield* roots.remove("root")
       assert.deepStrictEqual(contents(`${home.path}/trash`), {})
-    })
-  )
-
-  it.scoped("has its half-made slots emptied when it is taken from a dead owner", () =>
-    Effect.gen(function* () {
-      const { home, sessions, hold, child, grandchild, createAll } = yield* setUp
-      yield* createAll
-      yield* sessions.close("root")
-      fs.symlinkSync(`${process.pid}-1`, lockPath(hold.stored.dir))
-      fs.writeFileSync(`${home.path}/index/${grandchild.id}.json`, "")
-      fs.mkdirSync(childPlace(hold.stored, 2).dir)
-      yield* sessions.hold("root", undefined)
-      assert.deepStrictEqual([indexed(home.path), housed(home.path)], Array(2).fill(["root", child.id]))
     })
   )
 
   it.scoped("is not ours any more once another process has made it anew", () =>
     Effect.gen(function* () {
-      const { sessions, hold } = yield* setUp
-      const lock = lockPath(hold.stored.dir)
+      const { open, root } = yield* setUp
+      const lock = lockPath(root.dir)
       const start = fs.readFileSync(`/proc/${process.ppid}/stat`, "utf8").split(") ").at(-1)?.split(" ")[19]
       fs.rmSync(lock)
       fs.symlinkSync(`${process.ppid}-${start}`, lock)
-      assert.include(yield* Effect.flip(sessions.hold("root", fresh)), { _tag: "SessionLocked", pid: process.ppid })
+      assert.include(yield* Effect.flip(open("root", fresh)), { _tag: "SessionLocked", pid: process.ppid })
     }).pipe(Effect.when(() => process.platform === "linux"))
   )
 
   it.scoped("is given up when 64 others have been idle for less long, but never while it is held", () =>
     Effect.gen(function* () {
-      const { home, sessions, stopped } = yield* setUp
-      const touch = (id: string) => Effect.flatMap(sessions.hold(id, fresh), (hold) => hold.letGo)
+      const { home, roots, open, stopped } = yield* setUp
+      const held = yield* Effect.makeLatch()
+      yield* Effect.forkScoped(roots.use("root", fresh, () => Effect.zipRight(held.open, Effect.never)))
+      yield* held.await
+      const touch = (id: string) => open(id, fresh)
       for (let n = 0; n < 64; n++) yield* touch(`s${n}`)
       assert.isEmpty(stopped)
       yield* Effect.forEach(["s0", "s64", "s65"], touch)
       assert.deepStrictEqual(stopped, ["s1", "s2"])
       const owners = ["root", "s0", "s1"].map((id) => lockOwner(lockPath(rootDir(home, id))))
       assert.deepStrictEqual(owners, [process.pid, process.pid, undefined])
-      assert.strictEqual((yield* sessions.hold("s1", undefined)).stored.tier, "read-only")
+      assert.strictEqual((yield* open("s1", undefined)).tier, "read-only")
     })
   )
 })
@@ -198,9 +179,9 @@ describe("a home", () => {
     Effect.gen(function* () {
       const { home, start } = yield* makeStage(obedient)
       fs.mkdirSync(home)
-      fs.writeFileSync(`${home}/format.json`, '{"v":2}\n')
-      assert.include((yield* Effect.flip(Effect.scoped(start()))).message, "format version 2. Upgrade")
-      assert.deepStrictEqual(contents(home), { "format.json": '{"v":2}\n' })
+      fs.writeFileSync(`${home}/format.json`, '{"v":3}\n')
+      assert.include((yield* Effect.flip(Effect.scoped(start()))).message, "format version 3. Upgrade")
+      assert.deepStrictEqual(contents(home), { "format.json": '{"v":3}\n' })
     })
   )
 

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import fc from "fast-check"
 import type { Agent } from "../../src/node.ts"
 import { makeStage } from "../agent/stage.ts"
-import { call, contents, housed, indexed, obedient } from "./home.ts"
+import { call, contents, housed, obedient } from "./home.ts"
 
 const writing = call("write", { path: "written", content: "x" })
 
@@ -28,11 +28,10 @@ const setUp = Effect.fnUntraced(function* (sandbox: "read-only" | "workspace-wri
   const { id } = JSON.parse(answer)
   const dir = `${stage.home}/sessions/a`
   const logs = {
-    registry: `${dir}/registry.jsonl`,
-    ledger: `${dir}/ledger.jsonl`,
+    journal: `${dir}/journal.jsonl`,
     transcript: `${dir}/transcript.jsonl`,
     "worker's transcript": `${dir}/${id}.transcript.jsonl`,
-    outcome: `${dir}/${id}.outcome-1.jsonl`
+    work: `${dir}/${id}.work.jsonl`
   }
   return { ...stage, agent, dir, logs }
 })
@@ -93,7 +92,7 @@ describe("files as they are found", () => {
       const { agent, logs, model } = yield* setUp()
       yield* agent.use({ sessionId: "a" }, (_, workers) => workers.send("a", { to: "w", message: "go", trigger: true }))
       yield* Effect.zipRight(agent.drain, agent.close("a"))
-      edit(logs.registry, (text) => text.slice(0, -20))
+      edit(logs.journal, (text) => text.slice(0, -20))
       yield* agent.run({ sessionId: "a", prompt: "hello" })
       const outcomes = model.requests.at(-1)?.messages.filter(({ text }) => text.startsWith("[Outcome"))
       assert.lengthOf(outcomes ?? [], 1)
@@ -102,7 +101,7 @@ describe("files as they are found", () => {
 })
 
 describe("damage", () => {
-  for (const kind of ["registry", "ledger", "transcript", "worker's transcript", "outcome"] as const) {
+  for (const kind of ["journal", "transcript", "worker's transcript", "work"] as const) {
     it.scopedLive(`to a line inside the ${kind} is named, harms no other session, and can be repaired`, () =>
       Effect.gen(function* () {
         const { agent, logs, workspace, model } = yield* setUp()
@@ -131,7 +130,7 @@ describe("damage", () => {
     "without its depth": (text) => text.replace('"depth":0,', ""),
     "with a negative depth": (text) => text.replace('"depth":0', '"depth":-5'),
     "from another session": (text) => text.replaceAll('"a"', '"b"'),
-    "from a newer version": (text) => text.replace('"v":1', '"v":2')
+    "from a newer version": (text) => text.replace('"v":2', '"v":3')
   }
   it.scopedLive("to meta.json is refused untouched, and the session can still be deleted", () =>
     Effect.gen(function* () {
@@ -146,7 +145,7 @@ describe("damage", () => {
       }
       yield* agent.run({ sessionId: "b", prompt: "other", cwd: workspace })
       yield* agent.remove("a")
-      assert.deepStrictEqual([indexed(home), housed(home)], [["b"], ["b"]])
+      assert.deepStrictEqual(housed(home), ["b"])
     })
   )
 
@@ -164,7 +163,7 @@ describe("damage", () => {
   it.scopedLive("to the tier in a worker's row does not widen it", () =>
     Effect.gen(function* () {
       const { agent, logs, workspace } = yield* setUp()
-      edit(logs.registry, (text) => text.replaceAll('"tier"', '"tjer"'))
+      edit(logs.journal, (text) => text.replaceAll('"tier"', '"tjer"'))
       const [, answer] = yield* useAll(agent, "now write")
       assert.isFalse(fs.existsSync(`${workspace}/written`))
       assert.include(answer, "read-only")

@@ -12,11 +12,6 @@ export const obedient: Script = ({ messages, latest }) => {
 
 export const call = (tool: string, args: object) => `${tool} ${JSON.stringify(args)}`
 
-export const indexed = (home: string) =>
-  readdirSync(join(home, "index"))
-    .map((name) => name.replace(/\.json$/, ""))
-    .sort()
-
 /** The ids of the sessions that have a directory. */
 export const housed = (home: string) => {
   const within = (id: string, dir: string): Array<string> => [

@@ -5,7 +5,7 @@ import * as Effect from "effect/Effect"
 import { Reply, type ScriptedRequest } from "../../src/testing/index.ts"
 import { makeStage } from "../agent/stage.ts"
 import { describeFenced } from "../sandbox/enforcer.ts"
-import { call, contents, housed, indexed, obedient } from "./home.ts"
+import { call, contents, housed, obedient } from "./home.ts"
 import { useOwners } from "./owners.ts"
 
 const startOwner = useOwners()
@@ -35,7 +35,7 @@ describe("ownership", () => {
         )
         assert.sameMembers(fs.readdirSync(`${stage.home}/sessions/${id}`), ["meta.json", "owner"])
       }
-      assert.lengthOf(indexed(stage.home), 60)
+      assert.lengthOf(housed(stage.home), 60)
     })
   )
 })
@@ -112,7 +112,6 @@ describeFenced("a disk that refuses", () => {
         const ran = yield* run("a", call("subagent", { prompt: "x".repeat(1000) }))
         if (sent.error === undefined) acknowledged.push(message)
         refusals.push(...[created, sent, ran].flatMap(({ message }) => message ?? []))
-        assert.deepStrictEqual(indexed(home), housed(home))
         if (pages === 2) assert.isUndefined((yield* owner.ask({ do: "remove", id: "new2" })).error)
       }
       assert.isAbove(refusals.length, 3)

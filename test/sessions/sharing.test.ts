@@ -8,13 +8,13 @@ import * as Effect from "effect/Effect"
 import { WebSocket } from "ws"
 import { makeStage } from "../agent/stage.ts"
 import { bin, eventually, owned } from "../daemon/command.ts"
-import { call, housed, indexed, obedient } from "./home.ts"
+import { call, housed, obedient } from "./home.ts"
 
 const nested = call("subagent", { prompt: "job" })
 const twiceNested = call("subagent", { prompt: nested })
 
 describe("one home", () => {
-  it.scopedLive("is shared by `run`, `mcp` and a daemon from its first use, with every entry and one owner each", () =>
+  it.scopedLive("is shared by `run`, `mcp` and a daemon from its first use, with one owner for each session", () =>
     Effect.gen(function* () {
       // No parent starts until all have, so that they write at the same time.
       const together = yield* Effect.makeLatch()
@@ -71,7 +71,6 @@ describe("one home", () => {
       )
       for (const { code, stderr } of runs) assert.strictEqual(code, 0, stderr)
       const expected = ["r1", "r2", "m1", "m2", "d1", "d2"].flatMap((id) => [id, `sub-${id}-1`, `sub-sub-${id}-1-1`])
-      assert.sameMembers(indexed(home), expected)
       assert.sameMembers(housed(home), expected)
 
       assert.include((yield* run("m1")).stderr, `owned by process ${pid}.`)

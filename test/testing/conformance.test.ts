@@ -3,7 +3,6 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Layer from "effect/Layer"
-import { makeEvents } from "../../src/agent/AgentEvent.ts"
 import { bundledHost } from "../../src/agent/host.ts"
 import { loadSettings } from "../../src/config/Settings.ts"
 import type { Host } from "../../src/delegation/SessionHost.ts"
@@ -12,14 +11,14 @@ import { promiseHost } from "../../src/promise/host.ts"
 import { Sandbox } from "../../src/sandbox/Sandbox.ts"
 import { openHome } from "../../src/sessions/Home.ts"
 import { makeSessions } from "../../src/sessions/Sessions.ts"
-import { makeTurnTable } from "../../src/sessions/TurnTable.ts"
 import { hostConformance, Reply, ScriptedHost, type StandInModel } from "../../src/testing/index.ts"
 import { makeStage, temporaryFolder } from "../agent/stage.ts"
 
 const onDisk = Effect.fnUntraced(function* (location: string, workspace: string) {
   const home = yield* openHome(location)
-  const sessions = makeSessions(home, () => Effect.void)
-  yield* sessions.hold("root", { workspace, tier: "workspace-write" })
+  const sessions = makeSessions(home)
+  const roots = yield* sessions.serve(promiseHost(sessions, { runTurn: () => "" }), {})
+  yield* roots.use("root", { workspace, tier: "workspace-write" }, Effect.succeed)
   return { home, sessions }
 })
 
@@ -39,8 +38,6 @@ const ours = {
         ...(yield* onDisk(stage.home, stage.workspace)),
         settings,
         changes: { workspace: undefined, trackFor: () => (work) => work },
-        turns: makeTurnTable(),
-        events: makeEvents(),
         briefings: new Map(),
         model: Context.get(services, Model),
         sandbox: Context.get(services, Sandbox)

@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import type { Listener } from "../../agent/AgentEvent.ts"
+import type { Listener } from "../../delegation/Event.ts"
 import type { Progress } from "../Progress.ts"
 import { makeScreen, type Row, widthOn } from "../Screen.ts"
 import { block, quoted } from "../text.ts"

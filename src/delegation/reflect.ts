@@ -1,0 +1,62 @@
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import type { Conversation } from "./converse.ts"
+import type { StorageFailed } from "./errors.ts"
+import { WorkerBranch } from "./Journal.ts"
+import type { Run } from "./Run.ts"
+import { clip, messageOf } from "./text.ts"
+import { within } from "./within.ts"
+
+const boundSeconds = 60
+const notesLimit = 4000
+
+/** The slot will be emptied, so a worker's notes are kept with its work, unless it has been deleted. */
+const keep = ({ tree, branch }: Run, notes: string): Effect.Effect<void, StorageFailed> =>
+  tree.atomically(() =>
+    branch instanceof WorkerBranch && tree.journal.at(branch.line) === branch
+      ? Effect.map(tree.journal.work(branch.line).append([{ type: "notes", notes }]), () => {
+          tree.journal.apply([{ type: "worker", line: branch.parent.line, row: { ...branch.row, notes } }])
+          tree.announce(branch)
+        })
+      : Effect.void
+  )
+
+/** It follows those of the turn's own workers, so that their notes are in. It is bounded, and a failure is only logged. */
+const reflect = Effect.fnUntraced(
+  function* ({ run, session, transcript, model }: Conversation) {
+    yield* run.tree.awaitClosed(run.started)
+    if (run.budget.exhausted() !== undefined) return
+    const workers = new Set(run.started.map(({ branch }) => branch))
+    const childNotes = [...workers].flatMap((worker) => (worker instanceof WorkerBranch && worker.row.notes) || [])
+    const reportUsage = run.charge.bind(run)
+    const asked = run.tree.runtime.host.reflect?.({
+      session,
+      model,
+      messages: transcript.added,
+      childNotes,
+      reportUsage
+    })
+    if (asked === undefined) return
+    const tooSlow = () => new Cause.TimeoutException(`it took ${boundSeconds}s`)
+    const notes = yield* within(asked, `${boundSeconds} seconds`, tooSlow)
+    if (notes) yield* keep(run, clip(notes, notesLimit))
+  },
+  Effect.catchAllCause((cause) => Effect.logWarning(`reflection failed: ${messageOf(Cause.squash(cause))}`))
+)
+
+/** Starts the memory fiber of a turn that has answered. */
+export const forkMemory = (conversation: Conversation): Effect.Effect<void> =>
+  Effect.map(Effect.fork(Effect.interruptible(reflect(conversation))), (fiber) => {
+    conversation.run.memory = fiber
+  })
+
+/** Returns once nothing of a run will write again: its memory fiber has ended, and the runs that it started have closed. */
+export const awaitMemory = (run: Run): Effect.Effect<void> =>
+  Effect.suspend(() => {
+    run.shut()
+    const { memory } = run
+    if (memory === undefined) return run.stopStarted()
+    const ended = run.stoppedBy === undefined ? Fiber.await(memory) : Fiber.interrupt(memory)
+    return Effect.flatMap(ended, () => (run.stoppedBy === undefined ? Effect.void : run.stopStarted()))
+  })

@@ -1,0 +1,23 @@
+import type { UserMessage } from "./Message.ts"
+
+const note = (text: string): UserMessage => ({ role: "user", text: `[Runtime] ${text}`, note: true })
+
+/** Everything that the runtime itself says to a model. */
+export const remarks = {
+  resumed: note(
+    "You are continuing your earlier work, with new time and limits. The workspace may have changed since."
+  ),
+  wrapUp: (seconds: number): UserMessage =>
+    note(`About ${seconds}s remain before you are stopped. Wrap up now, and answer with what you have.`),
+  lastRound: (limit: "round_limit" | "budget"): UserMessage =>
+    note(
+      `You have reached the ${limit === "budget" ? "budget" : "round limit"}, so this is your last round and you have no tools. Report what is done and what is not.`
+    ),
+  lateMail: note("Messages arrived as you answered. Your next reply replaces that answer, so make it complete."),
+  blank: note("Your reply was empty. Report what you did and what you found."),
+  misfit: (problem: string): UserMessage =>
+    note(`Your answer does not meet the schema: ${problem}\nReply with the corrected JSON and nothing else.`),
+  /** Part of the task, so not a note that compaction may drop. */
+  withSchema: (prompt: string, schema: unknown): string =>
+    `${prompt}\n\nYour final answer must be JSON, and nothing else, that meets this JSON Schema:\n${JSON.stringify(schema)}`
+}

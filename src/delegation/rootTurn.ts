@@ -1,0 +1,134 @@
+import * as Schema from "@effect/schema/Schema"
+import * as Cause from "effect/Cause"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as FiberRef from "effect/FiberRef"
+import * as Option from "effect/Option"
+import type * as Tracer from "effect/Tracer"
+import { argumentsOf, type InvalidArguments } from "./Arguments.ts"
+import { type ConverseError, converse } from "./converse.ts"
+import { type ChildFailed, SessionBusy, type StorageFailed, TurnCancelled, type UnknownSession } from "./errors.ts"
+import { deliver } from "./inbox.ts"
+import type { SubagentResult, Tagged } from "./Result.ts"
+import { Run } from "./Run.ts"
+import { awaitMemory, forkMemory } from "./reflect.ts"
+import { reportAnswer, reportFailure } from "./settle.ts"
+import { inSpan } from "./span.ts"
+import { Prompt } from "./spawn.ts"
+import { Transcript } from "./Transcript.ts"
+import { lookUp, type Tree } from "./Tree.ts"
+import { beside } from "./within.ts"
+
+/** `usage` and `evidence` cover the whole tree, for this turn. The answer is never cut. */
+export type TurnResult = Pick<
+  SubagentResult,
+  "session_id" | "answer" | "stop" | "rounds" | "elapsed_s" | "usage" | "evidence"
+>
+
+export type RootTurnError =
+  ConverseError | InvalidArguments | SessionBusy | UnknownSession | ChildFailed | TurnCancelled
+
+export const promptArguments = argumentsOf(Schema.Struct({ prompt: Prompt }))
+
+/** The root's turn that a fiber works for. A call that names the root from any other fiber is from outside the turn. */
+export const currentRootTurn: FiberRef.FiberRef<Run | undefined> = FiberRef.unsafeMake<Run | undefined>(undefined)
+
+/**
+ * Until a root's history is compacted, its log is no larger than the next request, so it is read again for each turn
+ * and an idle session holds none in memory. A log whose size has changed was written since, as by an editor.
+ */
+const openHistory = (tree: Tree): Effect.Effect<Transcript, StorageFailed> => {
+  const [kept, log] = [tree.keptHistory, tree.journal.history([])]
+  if (kept === undefined) return Transcript.load(log)
+  tree.keptHistory = undefined
+  return Effect.flatMap(log.bytes, (bytes) => (bytes === kept.logBytes ? kept.transcript.next() : Transcript.load(log)))
+}
+
+const work = Effect.fnUntraced(function* (run: Run, prompt: string) {
+  const { tree, budget } = run
+  const spent = budget.spent()
+  if (spent !== undefined) return yield* spent
+  const session = yield* lookUp(tree.runtime.host, tree.id)
+  const transcript = yield* openHistory(tree)
+  run.turn = transcript.earlierTurns + 1
+  yield* deliver(run, transcript)
+  yield* transcript.add({ role: "user", text: prompt })
+  yield* Effect.logInfo(`started turn ${run.turn}, ${session.tier}`)
+  const conversation = { run, session, transcript }
+  const { answer, stop } = yield* converse(conversation, (answer) =>
+    transcript.isCompacted
+      ? Effect.map(tree.journal.history([]).bytes, (logBytes) => {
+          tree.keptHistory = { transcript, logBytes }
+          return answer
+        })
+      : Effect.succeed(answer)
+  )
+  const { rounds, usage } = budget
+  const result = {
+    session_id: tree.id,
+    answer,
+    stop,
+    rounds,
+    elapsed_s: run.elapsedSeconds,
+    usage,
+    evidence: run.evidence
+  }
+  return { conversation, result }
+})
+
+const program = Effect.fnUntraced(function* <E extends Tagged>(
+  run: Run,
+  turn: Effect.Effect<Effect.Effect.Success<ReturnType<typeof work>>, E | RootTurnError>,
+  outcome: Deferred.Deferred<TurnResult, E | RootTurnError>,
+  span: Tracer.Span
+) {
+  const exit = yield* Effect.exit(beside(turn, Effect.interruptible, run.halt))
+  if (Exit.isSuccess(exit)) {
+    const { conversation, result } = exit.value
+    yield* forkMemory(conversation)
+    yield* Deferred.succeed(outcome, result)
+    yield* reportAnswer(run, span, result.stop)
+    return yield* awaitMemory(run)
+  }
+  yield* awaitMemory(run)
+  const { cause } = exit
+  const cancelled = Cause.isInterruptedOnly(cause)
+    ? new TurnCancelled({ sessionId: run.sessionId, by: run.stoppedBy })
+    : undefined
+  const error =
+    (run.stoppedBy === "limit" && run.budget.spent()) || cancelled || Option.getOrUndefined(Cause.failureOption(cause))
+  yield* reportFailure(run, span, error ?? { _tag: "Defect", message: "" }, cause)
+  yield* error === undefined ? Deferred.failCause(outcome, cause) : Deferred.fail(outcome, error)
+})
+
+/**
+ * A turn of the root, with a stored history and the same rules as a worker's. `prepare` runs first, once the session is
+ * known to have no other turn. Interrupting it stops the turn and all that it started, and returns once they have stopped.
+ */
+export const rootTurn = <E extends Tagged = never>(
+  tree: Tree,
+  prompt: string,
+  prepare: Effect.Effect<unknown, E> = Effect.void
+): Effect.Effect<TurnResult, E | RootTurnError> => {
+  const start = Effect.fnUntraced(function* () {
+    yield* promptArguments.decode({ prompt })
+    if (tree.runtime.running.has(tree.id)) return yield* new SessionBusy({ sessionId: tree.id })
+    const run = new Run(tree.outside, tree.journal.root, yield* Effect.clock)
+    const outcome = yield* Deferred.make<TurnResult, E | RootTurnError>()
+    const turn = Effect.locally(Effect.zipRight(prepare, work(run, prompt)), currentRootTurn, run)
+    const attributes = { "gen_ai.operation.name": "invoke_agent", "gen_ai.conversation.id": tree.id }
+    const annotations = { session: tree.id, root: tree.id }
+    run.open()
+    yield* tree.start(
+      run,
+      inSpan("invoke_agent", attributes, (span) => program(run, turn, outcome, span), annotations)
+    )
+    return { run, outcome }
+  })
+  return Effect.acquireUseRelease(
+    tree.request(tree.outside, start),
+    ({ outcome }) => Deferred.await(outcome),
+    ({ run }, exit) => (Exit.isFailure(exit) ? tree.stop([run], "caller") : Effect.void)
+  )
+}

@@ -1,0 +1,233 @@
+// How a turn ends. Whichever way it does, its outcome is stored once and then made known once.
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import type * as Tracer from "effect/Tracer"
+import type { ConverseError } from "./converse.ts"
+import { type Evidence, noEvidence } from "./Evidence.ts"
+import {
+  BudgetExhausted,
+  ChildCancelled,
+  ChildFailed,
+  ChildInterrupted,
+  ChildTimedOut,
+  type DepthExceeded,
+  InvalidOutput,
+  NoAnswer,
+  type Progress,
+  type StorageFailed,
+  type SubagentError,
+  type UnknownSession
+} from "./errors.ts"
+import { outcomeMail, outcomeText } from "./inbox.ts"
+import type { Journal, WorkerBranch } from "./Journal.ts"
+import { cut, errorResult, type Outcome, type SubagentResult, type Tagged } from "./Result.ts"
+import type { Run } from "./Run.ts"
+import type { Entry } from "./records.ts"
+import type { Answer } from "./review.ts"
+import type { Session } from "./SessionHost.ts"
+import { withEvidenceIn } from "./Steps.ts"
+import { failSpan } from "./span.ts"
+import type { Tree } from "./Tree.ts"
+import { messageOf } from "./text.ts"
+import { isActive, type Status, type Worker } from "./Worker.ts"
+
+export type RunError = UnknownSession | DepthExceeded | ChildTimedOut | ChildFailed | ConverseError
+
+const statusByError: Readonly<Record<string, Status>> = {
+  ChildTimedOut: "timed_out",
+  ChildCancelled: "cancelled",
+  TurnCancelled: "cancelled",
+  ChildInterrupted: "interrupted"
+}
+
+/** A retained worker whose first turn never got under way has no history to continue from. */
+const canContinue = (row: Worker): boolean => row.retained && (row.turn > 1 || row.status !== "waiting")
+
+const progressOf = ({ row, usage, mail }: WorkerBranch, evidence: Evidence, answer?: string): Progress => ({
+  id: row.id,
+  retained: canContinue(row),
+  usage,
+  evidence,
+  undelivered: mail.length,
+  answer
+})
+
+interface Ending extends Pick<Worker, "elapsed_s" | "stopped_by"> {
+  readonly outcome: Outcome
+  /** Queue the outcome to the parent, because no call is waiting for it. */
+  readonly isMailed: boolean
+}
+
+const endedRow = ({ row, usage }: WorkerBranch, { outcome, elapsed_s, stopped_by }: Ending): Worker => {
+  const error = "error" in outcome ? outcome.error : undefined
+  const retained = canContinue(row)
+  const status = error === undefined ? (retained ? "idle" : "done") : (statusByError[error] ?? "failed")
+  return { ...row, status, retained, error, stopped_by, elapsed_s, usage }
+}
+
+const mailFor = (
+  { lastMail }: Journal,
+  worker: WorkerBranch,
+  { isMailed }: Ending,
+  text?: string
+): ReadonlyArray<Entry> => {
+  const { id: from, turn } = worker.row
+  // A kill can fall between storing the mail and storing the row.
+  if (!isMailed || outcomeMail(worker, turn).length > 0) return []
+  return [{ type: "mail", line: worker.parent.line, mail: { n: lastMail + 1, from, turn, text } }]
+}
+
+/** The outcome first, and then the row and the parent's mail in one write. Needs `atomically`. */
+const store = (tree: Tree, worker: WorkerBranch, ending: Ending): Effect.Effect<unknown, StorageFailed> =>
+  Effect.flatMap(
+    tree.journal.work(worker.line).append([{ type: "outcome", turn: worker.row.turn, outcome: ending.outcome }]),
+    () => tree.save(worker.parent, endedRow(worker, ending), ...mailFor(tree.journal, worker, ending))
+  )
+
+/** Stores an answer, and gives it as its caller gets it. Needs `atomically`. */
+export const settleAnswer = (
+  { tree, branch, budget, evidence, elapsedSeconds: elapsed_s, isMailed }: Run<WorkerBranch>,
+  session: Session,
+  { answer, stop, output }: Answer
+): Effect.Effect<SubagentResult, StorageFailed> => {
+  const { row, usage, mail } = branch
+  const outcome: SubagentResult = {
+    id: row.id,
+    session_id: session.id,
+    cwd: session.dir,
+    ...(session.workspace !== undefined && { workspace: session.workspace }),
+    rounds: budget.rounds,
+    elapsed_s,
+    answer,
+    truncated: false,
+    stop,
+    usage,
+    evidence,
+    ...(output !== undefined && { output }),
+    ...(mail.length > 0 && { undelivered: mail.length })
+  }
+  return Effect.as(
+    store(tree, branch, { outcome, elapsed_s, isMailed }),
+    cut(outcome, row.retained ? row.turn : undefined)
+  )
+}
+
+/** Stores whatever else ended a worker's turn, and gives the error that its caller gets. */
+export const settleFailure = (run: Run<WorkerBranch>, cause: Cause.Cause<RunError>): Effect.Effect<SubagentError> => {
+  const { tree, branch } = run
+  return tree.atomically(() => {
+    const hasNews = branch.row.status !== "waiting" || branch.mail.length > 0
+    const error = explain(run, cause, hasNews ? progressOf(branch, run.evidence, run.earlierAnswer) : undefined)
+    const ending = {
+      outcome: errorResult(error),
+      elapsed_s: run.elapsedSeconds,
+      stopped_by: run.stoppedBy,
+      isMailed: run.isMailed
+    }
+    return Effect.catchAll(store(tree, branch, ending), (unstored) => {
+      // The turn has ended all the same. A restart will find it interrupted.
+      const mail = mailFor(tree.journal, branch, ending, outcomeText(ending.outcome, run.turn))
+      tree.journal.apply([...mail, { type: "worker", line: branch.parent.line, row: endedRow(branch, ending) }])
+      tree.announce(branch)
+      return Effect.logError(unstored.message)
+    }).pipe(Effect.as(error))
+  })
+}
+
+/** Turns whatever ended a run into the error that its parent reads, with what the child had done by then. */
+const explain = (run: Run<WorkerBranch>, cause: Cause.Cause<RunError>, child: Progress | undefined): SubagentError => {
+  const error = (run.stoppedBy === "limit" && run.budget.spent()) || Option.getOrUndefined(Cause.failureOption(cause))
+  switch (error?._tag) {
+    case undefined:
+      return Cause.isInterrupted(cause)
+        ? new ChildCancelled({ by: run.stoppedBy, child })
+        : new ChildFailed({ reason: messageOf(Cause.squash(cause)), child })
+    case "UnknownSession":
+    case "DepthExceeded":
+      return error
+    case "ChildTimedOut": {
+      const late = Math.floor(run.secondsPastDeadline)
+      return new ChildTimedOut({
+        seconds: error.seconds,
+        hadSlot: error.hadSlot,
+        ...(late > 0 && { lateSeconds: late }),
+        child
+      })
+    }
+    case "NoAnswer":
+      return new NoAnswer({ child })
+    case "InvalidOutput":
+      return new InvalidOutput({ problem: error.problem, answer: error.answer, child })
+    case "BudgetExhausted":
+      return new BudgetExhausted({ limit: error.limit, child })
+    case "ChildFailed":
+      return new ChildFailed({ reason: error.reason, child })
+    case "TurnFailed":
+    case "StorageFailed":
+      return new ChildFailed({ reason: error.message, child })
+  }
+}
+
+const endLine = (run: Run, how: string): string => `ended: ${how}, ${run.budget.rounds} rounds, ${run.elapsedSeconds}s`
+
+/** Tells the log and the span of an answer. */
+export const reportAnswer = (run: Run, span: Tracer.Span, stop: string): Effect.Effect<void> => {
+  span.attribute("subagent.outcome", stop)
+  return Effect.logInfo(endLine(run, stop))
+}
+
+/** Tells them of a failure: its kind, its status and who stopped it, but never its words, which can quote a prompt. */
+export const reportFailure = (
+  run: Run,
+  span: Tracer.Span,
+  { _tag }: Tagged,
+  cause: Cause.Cause<Tagged>
+): Effect.Effect<void> => {
+  const first: { readonly _tag?: string; readonly kind?: unknown; readonly status?: unknown } = Option.getOrElse(
+    Cause.failureOption(cause),
+    () => ({})
+  )
+  const fields = {
+    kind: first.kind ?? (first._tag === "StorageFailed" ? first._tag : _tag),
+    status: statusByError[_tag] ?? "failed",
+    ...(first.status !== undefined && { http_status: first.status }),
+    ...(run.stoppedBy !== undefined && { stopped_by: run.stoppedBy })
+  }
+  span.attribute("subagent.outcome", _tag)
+  const line = Cause.isDie(cause) ? Effect.logError(endLine(run, _tag), cause) : Effect.logWarning(endLine(run, _tag))
+  return Effect.zipRight(Effect.annotateLogs(line, fields), failSpan(span, _tag))
+}
+
+/** What a turn that no process is running had done: its own steps' evidence, and its descendants'. */
+export const storedEvidence: (journal: Journal, worker: WorkerBranch) => Effect.Effect<Evidence, StorageFailed> =
+  Effect.fnUntraced(function* (journal, worker) {
+    let evidence = noEvidence
+    for (const { line, row } of [worker, ...worker.descendants()]) {
+      evidence = withEvidenceIn(evidence, yield* journal.work(line).read, row.turn)
+    }
+    return evidence
+  })
+
+/** How a turn ended whose process died. It may have stored its outcome, and not its row. */
+export const interruptedOutcome: (journal: Journal, worker: WorkerBranch) => Effect.Effect<Outcome, StorageFailed> =
+  Effect.fnUntraced(function* (journal, worker) {
+    const stored = yield* journal.outcome(worker.line, worker.row.turn)
+    return (
+      stored ?? errorResult(new ChildInterrupted({ child: progressOf(worker, yield* storedEvidence(journal, worker)) }))
+    )
+  })
+
+/** Ends the turns that a dead process left open. The root is told of its own workers', once each. */
+export const recover: (tree: Tree) => Effect.Effect<void, StorageFailed> = Effect.fnUntraced(function* (tree) {
+  const { journal } = tree
+  yield* journal.finishErasing()
+  const open = journal.root.descendants().filter(({ row }) => isActive(row))
+  for (const worker of open) {
+    const outcome = yield* interruptedOutcome(journal, worker)
+    yield* store(tree, worker, { outcome, isMailed: worker.parent === journal.root })
+  }
+  if (open.length === 0) return
+  const warning = Effect.logWarning(`recovered ${open.length} turns that a dead process left open`)
+  yield* Effect.annotateLogs(warning, { root: tree.id, kind: "ChildInterrupted", status: "interrupted" })
+})
