@@ -21,6 +21,8 @@ export interface Diff {
 export interface Undone extends Omit<Diff, "patch"> {
   /** `redone` when what it reversed was an undo, and `nothing` when the turn changed nothing. */
   readonly status: "undone" | "redone" | "nothing"
+  /** What the turn deleted that no snapshot held, such as an ignored folder. */
+  readonly unrestored: ReadonlyArray<string>
 }
 
 export class SnapshotFailed extends Schema.TaggedError<SnapshotFailed>()("SnapshotFailed", {

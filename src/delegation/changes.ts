@@ -57,5 +57,6 @@ export const changes: (
       return yield* new NotPermitted({ reason: `${worker.id} is still running. Wait for it, and then undo.` })
     const undone = yield* workspace.undo(caller, turn, parent.run?.trail ?? [])
     for (const path of undone.files) parent.run?.witness({ kind: "edit", path })
-    return { id: worker.id, status: undone.status, ...listed(undone) }
+    const unrestored = undone.unrestored.length > 0 && { unrestored: undone.unrestored.slice(0, maxFiles) }
+    return { id: worker.id, status: undone.status, ...listed(undone), ...unrestored }
   })

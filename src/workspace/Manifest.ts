@@ -69,6 +69,8 @@ export class Manifest {
   readonly entries = new Map<string, Seen>()
   /** Whether the ignore rules may have changed since they were applied to what is left out. */
   hasNewRules = false
+  /** Every path that has held a file or a link, and no longer does. */
+  private readonly vacated = new Set<string>()
   /** The paths that git does not watch for us. */
   private readonly unindexed = new Set<string>()
   private readonly file: string
@@ -88,6 +90,10 @@ export class Manifest {
   /** False once another process has written to it. */
   get isCurrent(): boolean {
     return this.version === this.versionOnDisk()
+  }
+
+  hasHeldFile(path: string): boolean {
+    return hasBlob(this.entries.get(path)) || this.vacated.has(path)
   }
 
   /** The entries whose content is not kept. */
@@ -141,6 +147,7 @@ export class Manifest {
   }
 
   private set(path: string, entry: Seen | undefined): void {
+    if (!hasBlob(entry) && hasBlob(this.entries.get(path))) this.vacated.add(path)
     if (entry === undefined) {
       this.entries.delete(path)
       this.unindexed.delete(path)

@@ -1,9 +1,10 @@
 import { randomUUID } from "node:crypto"
+import { existsSync, writeFileSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import { SnapshotFailed } from "../delegation/Workspace.ts"
 import { isAlive, me } from "../sessions/lock.ts"
 import { write } from "./apply.ts"
-import { silentSince } from "./deathwatch.ts"
+import { markOf, silentSince } from "./deathwatch.ts"
 import { attempt, statAt } from "./disk.ts"
 import { type Change, differs, type Entry, type Site } from "./Entry.ts"
 import { packedRefsFor } from "./history.ts"
@@ -32,15 +33,8 @@ const afterKill = keyOf({ line: [], turn: 0 })
  */
 export class Recorder {
   private cached: Manifest | undefined
-  /** Commands that have ended without their snapshot. */
-  private readonly unfinished = new Set<string>()
   /** The changes so far of each command that is running in this process. */
   private readonly running = new Map<string, Array<ReadonlyArray<Change>>>()
-
-  /** Whether the disk has all that it knows. */
-  get isDone(): boolean {
-    return this.unfinished.size === 0
-  }
 
   /** Takes the snapshot before a command. What it finds is the work of the commands that are running, or of nobody. */
   readonly prepare = Effect.fnUntraced(function* (this: Recorder, site: Site) {
@@ -75,8 +69,9 @@ export class Recorder {
   }
 
   /** Leaves the snapshot after a command to the next use. */
-  abandon({ id }: Command): void {
-    this.unfinished.add(id)
+  abandon(site: Site, { id }: Command): Effect.Effect<void> {
+    this.running.delete(id)
+    return Effect.ignore(attempt(() => writeFileSync(markOf(site, id), "")))
   }
 
   /** Keeps one file as it is, before it is written. */
@@ -118,9 +113,10 @@ export class Recorder {
     const { commands, write, undo } = yield* attempt(() => readOpen(site))
     if (write !== undefined) yield* this.endWrite(site)
     if (undo !== undefined && mayWrite) yield* this.carryOut(site, undo)
-    const over = commands.filter(({ id, holder }) => this.unfinished.has(id) || !isAlive(holder))
+    const isOver = ({ id, holder }: Command): boolean => existsSync(markOf(site, id)) || !isAlive(holder)
+    const over = commands.filter(isOver)
     if (over.length > 0) {
-      const since = yield* attempt(() => Math.max(...commands.map(({ holder }) => silentSince(site, holder))))
+      const since = yield* attempt(() => Math.max(...commands.map(({ id }) => silentSince(site, id))))
       const ids = over.map(({ id }) => id)
       yield* this.close(site, commands, ids, since)
     }
@@ -142,7 +138,7 @@ export class Recorder {
     ]
     const forget = attempt(() => {
       updateOpen(site, () => ({ commands: running.filter(({ id }) => !ids.includes(id)) }))
-      for (const id of ids) for (const known of [this.unfinished, this.running]) known.delete(id)
+      for (const id of ids) this.running.delete(id)
     })
     return Effect.zipRight(this.snapshot(site, stepsOf), forget)
   }

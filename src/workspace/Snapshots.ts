@@ -71,7 +71,7 @@ interface Root {
   users: number
 }
 
-const nothing: Undone = { status: "nothing", files: [], shared: [] }
+const nothing: Undone = { status: "nothing", files: [], shared: [], unrestored: [] }
 
 export const makeSnapshots = (): Snapshots => {
   /** By store, least recently used first. */
@@ -90,7 +90,7 @@ export const makeSnapshots = (): Snapshots => {
       (root) =>
         Effect.sync(() => {
           root.users -= 1
-          const idle = [...roots].filter(([, { users, recorder }]) => users === 0 && recorder.isDone)
+          const idle = [...roots].filter(([, { users }]) => users === 0)
           for (const [oldest] of idle.slice(0, -idleLimit)) roots.delete(oldest)
         })
     )
@@ -109,10 +109,10 @@ export const makeSnapshots = (): Snapshots => {
             const end = Effect.flatMap(recorder.end(site, command), (steps) => filesOf(site, steps))
             const report = Effect.matchEffect(alone(site, root, end), {
               onSuccess: onChanged,
-              onFailure: (error) => Effect.map(Effect.logWarning(error.message), () => recorder.abandon(command))
+              onFailure: (error) => Effect.zipRight(Effect.logWarning(error.message), recorder.abandon(site, command))
             })
             return Effect.scoped(
-              Effect.zipRight(watchForDeath(site, command.holder), Effect.ensuring(restore(work), report))
+              Effect.zipRight(watchForDeath(site, command.id), Effect.ensuring(restore(work), report))
             )
           })
         })
@@ -160,7 +160,6 @@ const undo = Effect.fnUntraced(function* (
   // Whoever asks again after a kill wants that undo, and not its reverse.
   if (finished?.undoes?.turn === turn) return yield* outcomeOf(site, turn, finished)
   const step = yield* undoOf(site, turn, by, mayWrite)
-  if (step.changes.length === 0) return nothing
-  yield* recorder.carryOut(site, step)
+  if (step.changes.length > 0) yield* recorder.carryOut(site, step)
   return yield* outcomeOf(site, turn, step)
 })

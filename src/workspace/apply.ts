@@ -2,10 +2,10 @@
 import * as fs from "node:fs"
 import * as Effect from "effect/Effect"
 import type { SnapshotFailed } from "../delegation/Workspace.ts"
-import { attempt, inFolder, inSlices, statAt, unless } from "./disk.ts"
+import { attempt, inFolder, inSlices, makeFolder, statAt, unless } from "./disk.ts"
 import { type Change, differs, type Entry, hasBlob, runsOf, type Site, same } from "./Entry.ts"
 import { mergeAll } from "./merge.ts"
-import { captureNow, contentsOf, makeFolder, mebibyte } from "./objects.ts"
+import { captureNow, contentsOf, mebibyte } from "./objects.ts"
 import { absolute, childOf, foldersAbove, native } from "./paths.ts"
 
 export interface Plan {

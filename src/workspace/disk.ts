@@ -19,7 +19,7 @@ const failed = (error: unknown): SnapshotFailed => {
 
 export const attempt = <A>(work: () => A): Effect.Effect<A, SnapshotFailed> => Effect.try({ try: work, catch: failed })
 
-const sliceMs = 20
+const sliceMs = 5
 
 const breathe = Effect.async<void>((resume) => void setImmediate(() => resume(Effect.void)))
 
@@ -73,6 +73,14 @@ const opened = <A>(absolute: string, flags: number, use: (fd: number, name: stri
 
 export const inFolder = <A>(absolute: string, use: (folder: string) => A): A =>
   opened(absolute, fs.constants.O_DIRECTORY, (_, name) => use(name))
+
+/** Makes a folder and those above it. */
+export const makeFolder = (at: string): void => {
+  if (statAt(at)?.isDirectory()) return
+  const cut = at.lastIndexOf("/")
+  makeFolder(at.slice(0, cut) || "/")
+  inFolder(at.slice(0, cut) || "/", (folder) => fs.mkdirSync(native(folder + at.slice(cut))))
+}
 
 /** The bytes of a plain file, if one is there. */
 export const readPlain = (absolute: string): Buffer | undefined =>

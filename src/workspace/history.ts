@@ -6,7 +6,8 @@ import { currentOf, type Plan } from "./apply.ts"
 import { attempt, readPlain } from "./disk.ts"
 import { type Change, differs, type Entry, hasBlob, isUnkept, runsOf, type Site, same } from "./Entry.ts"
 import { git } from "./git.ts"
-import { captureNow, contentsOf, keep, mirrorOf } from "./objects.ts"
+import { mirrorOf } from "./mirror.ts"
+import { captureNow, contentsOf, keep } from "./objects.ts"
 import { absolute, foldersAbove, inGitDir, objectsAround } from "./paths.ts"
 
 /** The changes to git directories, of each step in turn. */
@@ -89,7 +90,8 @@ const isIn = (site: Site, dir: string, older: string | undefined, newer: string 
   )
 }
 
-const linesOf = (log: Buffer | undefined): Array<string> => log?.toString("latin1").split("\n").filter(Boolean) ?? []
+const linesOf = (log: Buffer | undefined): Array<string> =>
+  log?.toString("latin1").match(/^[0-9a-f]+ [0-9a-f]+ .*$/gm) ?? []
 
 const stashedIn = (line: string): string => line.split(" ")[1] ?? ""
 

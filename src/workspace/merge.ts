@@ -2,7 +2,7 @@ import { writeFileSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import type { SnapshotFailed } from "../delegation/Workspace.ts"
 import { attempt } from "./disk.ts"
-import { type Change, type Entry, isUnkept, type Site, same } from "./Entry.ts"
+import { type Change, type Entry, hasBlob, isUnkept, type Site, same } from "./Entry.ts"
 import { git } from "./git.ts"
 import { contentsOf, keep } from "./objects.ts"
 
@@ -25,7 +25,7 @@ export const merge: (site: Site, current: Entry | undefined, change: Change) => 
     // Content that is not kept can neither be brought back nor be put at risk.
     if (isUnkept(after) || same(current, after) || (after === undefined && isUnkept(before))) return current
     if (isUnkept(current)) return "clash"
-    if (same(current, before)) return after
+    if (same(current, before) || (current === undefined && !hasBlob(before) && hasBlob(after))) return after
     if (current?.kind === "folder" && (after ?? before)?.kind === "folder") return current
     if (current === undefined && before?.kind === "folder" && after?.kind === "folder") return current
     if (current?.kind !== "file" || before?.kind !== "file" || after?.kind !== "file") return "clash"

@@ -3,12 +3,11 @@ import { createHash } from "node:crypto"
 import * as fs from "node:fs"
 import { deflateSync } from "node:zlib"
 import * as Effect from "effect/Effect"
-import { codeOf } from "../delegation/text.ts"
 import { SnapshotFailed } from "../delegation/Workspace.ts"
-import { attempt, inFolder, moved, readPlain, replace, statAt, unless, unreadable } from "./disk.ts"
+import { attempt, moved, readPlain, replace, statAt, unless, unreadable } from "./disk.ts"
 import type { Entry, Site } from "./Entry.ts"
 import { git } from "./git.ts"
-import { absolute, fromText, native } from "./paths.ts"
+import { absolute, native } from "./paths.ts"
 
 export const mebibyte = 2 ** 20
 export const maxFileBytes = 100 * mebibyte
@@ -20,8 +19,6 @@ export const prepareStore = ({ store }: Site): void => {
     unless(["EEXIST"], () => fs.mkdirSync(store + folder, 0o700))
   fs.writeFileSync(`${store}/HEAD`, "ref: refs/heads/none\n")
 }
-
-export const digest = (text: string): string => createHash("sha1").update(text).digest("hex")
 
 const headerOf = (bytes: Buffer): Buffer => Buffer.from(`blob ${bytes.length}\0`)
 
@@ -86,56 +83,3 @@ export const contentsOf: (
     })
   )
 })
-
-/** Where we keep the objects of the repository whose own are in `objects`, relative to the store. */
-export const mirrorOf = (objects: string): string => `kept/${digest(objects)}`
-
-/** Objects never change, so a hard link is as good as a copy. A link cannot cross file systems. */
-const linkOrCopy = (from: string, to: string): void => {
-  try {
-    fs.linkSync(native(from), native(to))
-  } catch (error) {
-    if (codeOf(error) === "EEXIST" || codeOf(error) === "ENOENT") return
-    const draft = native(`${to}.${process.pid}.tmp`)
-    fs.copyFileSync(native(from), draft, fs.constants.COPYFILE_FICLONE | fs.constants.COPYFILE_EXCL)
-    fs.renameSync(draft, native(to))
-  }
-}
-
-const isObject = (file: fs.Dirent): boolean => file.isFile() && !/^\.?tmp|\.tmp$|^multi-pack|\.keep$/.test(file.name)
-
-const listing = (folder: string): Array<fs.Dirent> =>
-  fs.readdirSync(native(folder), { withFileTypes: true, encoding: "latin1" })
-
-/** Keeps the objects in one folder of `objects`, and names them and its subfolders. */
-export const mirror = (site: Site, objects: string, path: string): { files: Array<string>; folders: Array<string> } =>
-  inFolder(absolute(site, path), (folder) => {
-    const all = listing(folder)
-    const files = all.filter(isObject).map(({ name }) => name)
-    const to = `${fromText(site.store)}/${mirrorOf(objects)}${path.slice(objects.length)}`
-    fs.mkdirSync(native(to), { recursive: true })
-    for (const name of files) linkOrCopy(`${folder}/${name}`, `${to}/${name}`)
-    return { files, folders: all.filter((file) => file.isDirectory()).map(({ name }) => name) }
-  })
-
-/** Makes a folder and those above it. */
-export const makeFolder = (at: string): void => {
-  if (statAt(at)?.isDirectory()) return
-  const cut = at.lastIndexOf("/")
-  makeFolder(at.slice(0, cut) || "/")
-  inFolder(at.slice(0, cut) || "/", (folder) => fs.mkdirSync(native(folder + at.slice(cut))))
-}
-
-/** Gives a repository every object that it was ever seen to have. */
-export const giveBack = (site: Site, objects: string): void => {
-  const copy = (from: string, to: string): void => {
-    const all = unless(["ENOENT"], () => listing(from))
-    if (all === undefined) return
-    makeFolder(to)
-    inFolder(to, (folder) => {
-      for (const { name } of all.filter(isObject)) linkOrCopy(`${from}/${name}`, `${folder}/${name}`)
-    })
-    for (const { name } of all.filter((file) => file.isDirectory())) copy(`${from}/${name}`, `${to}/${name}`)
-  }
-  copy(`${fromText(site.store)}/${mirrorOf(objects)}`, absolute(site, objects))
-}

@@ -6,7 +6,7 @@ import type { SnapshotFailed } from "../delegation/Workspace.ts"
 import { attempt, readPlain, statAt } from "./disk.ts"
 import type { Site } from "./Entry.ts"
 import { git, records, userSettings } from "./git.ts"
-import { mirrorOf } from "./objects.ts"
+import { mirrorOf } from "./mirror.ts"
 import { absolute, childOf, foldersAbove, fromText, pathIn } from "./paths.ts"
 
 /** Copies one of the repository's files into the store, with its time, by which git tells what to read again. */
@@ -55,8 +55,6 @@ const checkoutOf = (site: Site, path: string): readonly [top: string, gitDir: st
   return top === undefined || dirs === undefined ? undefined : [fromText(top), fromText(dirs.own)]
 }
 
-const borrowedIndex = ({ store }: Site) => ({ GIT_INDEX_FILE: `${store}/borrowed-index` })
-
 /** Those of `folders` in which a repository tracks a file, as it can in an ignored one. */
 export const trackedOf: (site: Site, folders: ReadonlyArray<string>) => Effect.Effect<Set<string>, SnapshotFailed> =
   Effect.fnUntraced(function* (site, folders) {
@@ -67,7 +65,8 @@ export const trackedOf: (site: Site, folders: ReadonlyArray<string>) => Effect.E
       if (top === undefined) continue
       if (!listings.has(top)) {
         yield* attempt(() => borrow(site, `${gitDir}/index`, "borrowed-index"))
-        const { stdout } = yield* git(site, ["ls-files", "-z"], { env: borrowedIndex(site), maxCode: 128 })
+        const env = { GIT_INDEX_FILE: `${site.store}/borrowed-index` }
+        const { stdout } = yield* git(site, ["ls-files", "-z"], { env, maxCode: 128 })
         listings.set(top, `\0${stdout.toString("latin1")}`)
       }
       const name = relative(top, absolute(site, folder))
@@ -99,10 +98,10 @@ export const seedOf: (site: Site) => Effect.Effect<Seed> = Effect.fnUntraced(
       const objects = mirrorOf(pathIn(site, `${dirs.common}/objects`))
       writeFileSync(`${site.store}/objects/info/alternates`, `../${objects}\n`)
       borrow(site, inCommon(site, "info/attributes"), "info/attributes")
-      return borrow(site, fromText(`${dirs.own}/index`), "borrowed-index")
+      return borrow(site, fromText(`${dirs.own}/index`), "seed-index")
     })
     if (writtenAt === undefined) return noSeed
-    const [cwd, env] = [site.workspace, { ...borrowedIndex(site), GIT_WORK_TREE: top }]
+    const [cwd, env] = [site.workspace, { GIT_INDEX_FILE: `${site.store}/seed-index`, GIT_WORK_TREE: top }]
     const changed = yield* Effect.fork(
       Effect.either(git(site, ["diff-files", "--name-only", "--relative", "--ignore-submodules", "-z"], { cwd, env }))
     )

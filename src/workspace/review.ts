@@ -1,13 +1,13 @@
 // What the recorded steps say about one turn: its files, its patch, and the step that undoes it.
 import { randomUUID } from "node:crypto"
 import * as Effect from "effect/Effect"
-import { ChangesClash, SnapshotFailed } from "../delegation/Workspace.ts"
+import { ChangesClash, SnapshotFailed, type Undone } from "../delegation/Workspace.ts"
 import { fitted, plan } from "./apply.ts"
-import { attempt } from "./disk.ts"
+import { attempt, statAt } from "./disk.ts"
 import { type Change, hasBlob, runsOf, type Site } from "./Entry.ts"
 import { lossesOf, planHistory } from "./history.ts"
 import { reversed } from "./merge.ts"
-import { giveBack } from "./objects.ts"
+import { giveBack } from "./mirror.ts"
 import { patchOf } from "./patch.ts"
 import { absolute, inGitDir, isHistory, toText } from "./paths.ts"
 import { readSteps, type Step } from "./Steps.ts"
@@ -23,13 +23,16 @@ const inHistory = (steps: Steps): Steps => steps.map((changes) => changes.filter
 
 const isFile = ({ before, after }: Change): boolean => hasBlob(before) || hasBlob(after) || after?.kind === "oversize"
 
+/** An ignored folder, say, that was deleted. No undo brings it back. */
+const isLost = ({ before, after }: Change): boolean => before?.kind === "omitted" && after === undefined
+
 const named = (paths: Iterable<string>): Array<string> => [...new Set(paths)].sort().map(toText)
 
 /** The files that the steps changed, and the history that they took away. */
 export const filesOf = (site: Site, steps: Steps): Effect.Effect<ReadonlyArray<string>, SnapshotFailed> =>
   Effect.map(lossesOf(site, inHistory(steps)), (losses) => {
     const runs = [...runsOf(inFiles(steps))]
-    return named([...runs.flatMap(([path, run]) => (run.some(isFile) ? [path] : [])), ...losses])
+    return named([...runs.flatMap(([path, run]) => (run.some(isFile) || run.some(isLost) ? [path] : [])), ...losses])
   })
 
 const unsureOf = (steps: ReadonlyArray<Step>, turn: string, files: ReadonlyArray<string>): ReadonlyArray<string> => {
@@ -46,8 +49,8 @@ export const diffOf = Effect.fnUntraced(function* (site: Site, turn: string, may
   return { files, shared: unsureOf(own, turn, files), patch: yield* patchOf(site, inFiles(steps)) }
 })
 
-/** What a finished undo of `turn` reports. */
-export const outcomeOf = (site: Site, turn: string, { changes }: Step) =>
+/** What an undo of `turn` reports, once it has made `changes`. */
+export const outcomeOf = (site: Site, turn: string, { changes }: Step): Effect.Effect<Undone, SnapshotFailed> =>
   attempt(() => {
     const steps = readSteps(site)
     const undos = new Set(steps.flatMap(({ undoes }) => (undoes?.turn === turn ? [undoes.id] : [])))
@@ -56,7 +59,10 @@ export const outcomeOf = (site: Site, turn: string, { changes }: Step) =>
     const nameOf = (path: string): string => dirs.find((dir) => path.startsWith(`${dir}/`)) ?? path
     const listed = changes.filter((change) => isFile(change) && !inGitDir(change.path)?.name.startsWith("logs/"))
     const files = named(listed.map(({ path }) => nameOf(path)))
-    return { status: undos.size % 2 === 1 ? "undone" : "redone", files, shared: unsureOf(steps, turn, files) } as const
+    const status = changes.length === 0 ? "nothing" : undos.size % 2 === 1 ? "undone" : "redone"
+    const own = inFiles(steps.flatMap(({ turns, changes }) => (turns.includes(turn) ? [changes] : [])))
+    const lost = own.flatMap((change) => (isLost(change) && !statAt(absolute(site, change.path)) ? [change.path] : []))
+    return { status, files, shared: unsureOf(steps, turn, files), unrestored: status === "redone" ? [] : named(lost) }
   })
 
 const forbidden = (paths: ReadonlyArray<string>): SnapshotFailed =>

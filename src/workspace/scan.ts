@@ -1,11 +1,23 @@
 import { readdirSync, type Stats } from "node:fs"
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
 import { SnapshotFailed } from "../delegation/Workspace.ts"
 import { inFolder, inSlices, moved, orTurnOff, statAt, unless, unreadable } from "./disk.ts"
 import { hasBlob, type Site } from "./Entry.ts"
 import { looksSame, type Manifest, type Seen, seen } from "./Manifest.ts"
-import { capture, digest, maxFileBytes, mebibyte, mirror, modeOf, unkept } from "./objects.ts"
-import { absolute, childOf, isHistory, isOutside, native, objectsAround, parentOf, pathIn } from "./paths.ts"
+import { mirror } from "./mirror.ts"
+import { capture, maxFileBytes, mebibyte, modeOf, unkept } from "./objects.ts"
+import {
+  absolute,
+  childOf,
+  foldersAbove,
+  isHistory,
+  isOutside,
+  native,
+  objectsAround,
+  parentOf,
+  pathIn
+} from "./paths.ts"
 import { ignoredOf, noSeed, seedOf, trackedOf } from "./repository.ts"
 
 export const maxIgnoredBytes = 8 * mebibyte
@@ -37,7 +49,8 @@ export const scan: (
   manifest: Manifest,
   suspects: ReadonlyArray<string>,
   reconsider?: boolean
-) => Effect.Effect<Found, SnapshotFailed> = Effect.fnUntraced(function* (site, { entries }, suspects, reconsider) {
+) => Effect.Effect<Found, SnapshotFailed> = Effect.fnUntraced(function* (site, manifest, suspects, reconsider) {
+  const { entries } = manifest
   const began = Date.now()
   const hidden = new Set(site.hidden.map((real) => pathIn(site, real)))
   const found: Found = new Map()
@@ -49,10 +62,8 @@ export const scan: (
 
   const list = (path: string): { readonly names: ReadonlyArray<string>; readonly oid: string } => {
     const objects = objectsAround(path)
-    if (objects === undefined)
-      return { names: inFolder(absolute(site, path), (folder) => readdirSync(native(folder), "latin1")), oid: "" }
-    const { files, folders } = mirror(site, objects, path)
-    return { names: folders, oid: digest(files.join("/")) }
+    if (objects !== undefined) return mirror(site, objects, path)
+    return { names: inFolder(absolute(site, path), (folder) => readdirSync(native(folder), "latin1")), oid: "" }
   }
 
   const enter = ([path, stat]: Sighting): void => {
@@ -62,6 +73,9 @@ export const scan: (
     const wanted = isHistory(`${path}/`) ? names.filter((name) => !name.endsWith(".lock")) : names
     for (const name of wanted) if (!entries.has(childOf(path, name))) toVisit.push(childOf(path, name))
   }
+
+  /** Such a folder is kept even if it is ignored, since an undo must clear it away to bring the file back. */
+  const displacesFile = (path: string): boolean => [...foldersAbove(path), path].some((at) => manifest.hasHeldFile(at))
 
   const visit = (path: string): void => {
     const known = entries.get(path)
@@ -79,7 +93,7 @@ export const scan: (
     }
     if (entries.size + found.size + toRead.length > maxEntries) throw tooMuch(`${maxEntries} files`)
     const isInDoubt = stat.isDirectory()
-      ? known?.kind !== "folder" && path !== ""
+      ? known?.kind !== "folder" && path !== "" && !displacesFile(path)
       : stat.size > (hasBlob(known) ? maxFileBytes : maxIgnoredBytes)
     if (hidden.has(path)) omit([path, stat])
     else if (isInDoubt && !isHistory(`${path}/`)) toJudge.push([path, stat])
@@ -92,9 +106,11 @@ export const scan: (
   const roots = ["", ...(common !== undefined && isOutside(common) ? [common] : [])]
   // In this order a folder comes before what is in it.
   for (const path of [...suspects, ...roots.filter((root) => !entries.has(root))].sort()) toVisit.push(path)
-  while (toVisit.length > 0) {
-    yield* inSlices(toVisit, visit)
-    toVisit.length = 0
+  const walk = Effect.suspend(() => Effect.map(inSlices(toVisit, visit), () => toVisit.splice(0)))
+  yield* walk
+  // The git directory has been walked whole. git lists what it holds while we walk the rest.
+  const seeding = yield* Effect.fork(entries.size === 0 ? seedOf(site) : Effect.succeed(noSeed))
+  while (toJudge.length > 0) {
     const doubts = toJudge.splice(0)
     const ignored = yield* ignoredOf(
       site,
@@ -108,9 +124,10 @@ export const scan: (
       else if (stat.isDirectory()) enter(sighting)
       else toRead.push(sighting)
     })
+    yield* walk
   }
 
-  const { blobs, writtenAt } = entries.size === 0 ? yield* seedOf(site) : noSeed
+  const { blobs, writtenAt } = yield* Fiber.join(seeding)
   const unseeded = toRead.filter(([path, stat]) => {
     const blob = blobs.get(path)
     if (blob?.size !== stat.size || stat.ctimeMs >= writtenAt || !stat.isFile()) return true

@@ -4,6 +4,7 @@ import { mkdirSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { library, readCall } from "../contestants.ts"
 import { delegate, type Load, warmed } from "../harness/drive.ts"
+import type { Stage } from "../harness/Host.ts"
 import { median, textOfSize } from "../harness/util.ts"
 import { grows, type Measure, type Row, type Workload } from "../harness/Workload.ts"
 import type { Call } from "../host/Driver.ts"
@@ -18,17 +19,23 @@ const toolCalls: ReadonlyArray<Call> = [
   { name: "bash", args: { command: `echo ${needle}` } }
 ]
 
+/** A host's folder, whose workspace is a repository of 4 KB files that are not yet committed. */
+export const folderWithRepository = (stage: Stage, files: number): string => {
+  const folder = folderWithNotes(stage, 4000)
+  const project = join(folder, "project")
+  execFileSync("git", ["init", "--quiet", project])
+  for (let n = 0; n < stage.size(files); n++) {
+    const module = join(project, `src/module-${Math.floor(n / 50)}`)
+    mkdirSync(module, { recursive: true })
+    writeFileSync(join(module, `file-${n}.ts`), textOfSize(4000))
+  }
+  return folder
+}
+
 const repositoryOf =
   (files: number): Measure =>
   async (stage) => {
-    const folder = folderWithNotes(stage, 4000)
-    const project = join(folder, "project")
-    execFileSync("git", ["init", "--quiet", project])
-    for (let n = 0; n < stage.size(files); n++) {
-      const module = join(project, `src/module-${Math.floor(n / 50)}`)
-      mkdirSync(module, { recursive: true })
-      writeFileSync(join(module, `file-${n}.ts`), textOfSize(4000))
-    }
+    const folder = folderWithRepository(stage, files)
     const loadOf = (call: Call): Load => ({ count: 1, work: { call, rounds: stage.size(5), expect: needle } })
     const host = await warmed(stage, { ...loadOf(readCall(notesFile)), count: stage.size(20) }, { folder })
     return async () => {
