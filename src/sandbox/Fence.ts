@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import { type AgentFile, isAgentFile, linksIn, survey } from "./agentFiles.ts"
 import { findRepository, type Guarded, guardedByGit, guardedInNested, type Repository } from "./git.ts"
 import { isFenced, type Policy } from "./Policy.ts"
-import { ancestors, follow, isWithin, linkAt } from "./paths.ts"
+import { ancestors, follow, isWithin, linkAt, walk } from "./paths.ts"
 import { attempt, type SandboxFailed } from "./programs.ts"
 import { cleanCopy } from "./secrets.ts"
 import { canRedirect, ordered, type Zone, zoneAt, zonesOf } from "./zones.ts"
@@ -45,21 +45,19 @@ export const fenceOf: (policy: Policy) => Effect.Effect<Fence, SandboxFailed> = 
     const byAgents = agentFiles
       .flatMap(({ path }) => [path, ...linksIn(path)])
       .map((path) => ({ path, isMovable: true }))
-    const byNested = guardedInNested(policy, nestedRepositories)
-    const guarded = [...byAgents, ...byGit, ...byNested, { path: policy.configFile }].flatMap(
-      (wanted): Array<Guarded> => {
-        const { end, links } = follow(wanted.path)
-        // What a link leads to has no telling name, so nothing would notice another file in its place.
-        const isMovable = wanted.isMovable === true && links.length === 0
-        return [
-          { ...wanted, path: end, isMovable },
-          ...links.map((path) => ({ ...wanted, path, isFolder: false }))
-        ].filter(({ path }) => {
-          const zone = zoneAt(zones, path)
-          return zone.access === "write" && zone.source === undefined && zone.path !== path
-        })
-      }
-    )
+    const found = [...byAgents, ...guardedInNested(policy, nestedRepositories)].filter(({ path }) => walk(path))
+    const guarded = [...found, ...byGit, { path: policy.configFile }].flatMap((wanted): Array<Guarded> => {
+      const { end, links } = follow(wanted.path)
+      // What a link leads to has no telling name, so nothing would notice another file in its place.
+      const isMovable = wanted.isMovable === true && links.length === 0
+      return [
+        { ...wanted, path: end, isMovable },
+        ...links.map((path) => ({ ...wanted, path, isFolder: false }))
+      ].filter(({ path }) => {
+        const zone = zoneAt(zones, path)
+        return zone.access === "write" && zone.source === undefined && zone.path !== path
+      })
+    })
     const readOnly = guarded.flatMap(({ path }): Array<Zone> => (linkAt(path) ? [] : [{ path, access: "read" }]))
     return {
       zones: ordered([...zones, ...readOnly, ...withoutLogin(policy, repository)]),

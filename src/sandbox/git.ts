@@ -2,6 +2,7 @@ import { existsSync, readdirSync, readFileSync, statSync } from "node:fs"
 import { homedir } from "node:os"
 import { basename, dirname, join, resolve } from "node:path"
 import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
 import type { Policy } from "./Policy.ts"
 import { ancestors, entryAt, isWithin, realOrSame } from "./paths.ts"
 import { attempt, capture, findProgram, SandboxFailed } from "./programs.ts"
@@ -87,7 +88,13 @@ const inCommon = (common: string): Array<Guarded> => [
 /** What is guarded in the nested repositories that are the user's. One that is younger than the scratch is not. */
 export const guardedInNested = ({ scratch }: Policy, gitDirs: ReadonlyArray<string>): Array<Guarded> => {
   const began = entryAt(scratch)?.birthtimeMs || Infinity
-  return gitDirs.filter((gitDir) => (entryAt(gitDir)?.birthtimeMs ?? Infinity) <= began).flatMap(inCommon)
+  // One that is closed to us is closed to commands too.
+  return gitDirs.flatMap((gitDir) =>
+    Either.getOrElse(
+      Either.try(() => (statSync(gitDir).birthtimeMs <= began ? inCommon(gitDir) : [])),
+      () => []
+    )
+  )
 }
 
 /** The records of the user's other worktrees. As those are out of sight, `git gc` would delete them with their index. */

@@ -2,11 +2,10 @@ import { randomBytes } from "node:crypto"
 import { chmodSync, mkdirSync, renameSync, statSync, symlinkSync } from "node:fs"
 import { dirname, relative } from "node:path"
 import * as Effect from "effect/Effect"
-import * as Either from "effect/Either"
 import type * as Scope from "effect/Scope"
 import { type AgentFile, survey } from "./agentFiles.ts"
 import type { Fence } from "./Fence.ts"
-import { entryAt, follow, linkAt } from "./paths.ts"
+import { entryAt, follow, linkAt, walk } from "./paths.ts"
 import { attempt, type SandboxFailed } from "./programs.ts"
 
 /** Puts `path` back to being `link`, or to being absent. Says whether it had changed. */
@@ -29,14 +28,19 @@ const restore = (path: string, link: string | undefined): boolean => {
  * moved the project away and made both anew, or has made a link lead elsewhere.
  */
 const identityOf = ({ path, folder }: AgentFile): string => {
-  const { end, links } = follow(path)
-  return [entryAt(folder)?.ino, entryAt(dirname(path))?.ino, relative(folder, path), links.length > 0 && end].join()
+  const way = walk(path)
+  return [
+    entryAt(folder)?.ino,
+    entryAt(dirname(path))?.ino,
+    relative(folder, path),
+    way?.links.length === 0 || way?.end
+  ].join()
 }
 
 /** Where the agent files are that `known` lacks. One that is reached through a link stands for that link. */
 const newAgentFiles = (workspace: string, known: ReadonlySet<string>): Array<string> =>
   survey(workspace)
-    .agentFiles.filter((file) => !Either.getOrUndefined(Either.try(() => known.has(identityOf(file)))))
+    .agentFiles.filter((file) => !known.has(identityOf(file)))
     .map(({ path }) => (linkAt(dirname(path)) === undefined ? path : dirname(path)))
 
 /**

@@ -64,3 +64,7 @@ export const follow = (
   }
   return { end, links }
 }
+
+/** `follow`, for a path that may go in circles or through a folder that is closed to us. */
+export const walk = (path: string): ReturnType<typeof follow> | undefined =>
+  Either.getOrUndefined(Either.try(() => follow(path)))

@@ -1,11 +1,10 @@
 import { existsSync, readdirSync } from "node:fs"
 import { homedir } from "node:os"
 import { dirname, join } from "node:path"
-import * as Either from "effect/Either"
 import { passedEnv } from "./environment.ts"
 import type { Repository } from "./git.ts"
 import { hasNetwork, type Policy } from "./Policy.ts"
-import { entryAt, follow, isWithin, linkAt, realOrSame } from "./paths.ts"
+import { entryAt, isWithin, linkAt, realOrSame, walk } from "./paths.ts"
 import { cleanCopy, credentials, settingsText, systemSecrets } from "./secrets.ts"
 import { needsOf, notSystem } from "./toolchains.ts"
 
@@ -38,8 +37,6 @@ export const ordered = (zones: ReadonlyArray<Zone>): ReadonlyArray<Zone> =>
 
 /** Only bubblewrap can show one folder under the name of another. */
 export const canRedirect = process.platform === "linux"
-
-const walk = (path: string) => Either.getOrUndefined(Either.try(() => follow(path)))
 
 /** The zone for where `path` leads, and one for each link on the way. */
 const reach = (path: string, zoneFor: (end: string) => Zone): Array<Zone> => {

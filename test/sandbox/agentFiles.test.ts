@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from "node:fs"
+import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from "node:fs"
 import { assert, expect, it, vi } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import { survey } from "../../src/sandbox/agentFiles.ts"
@@ -80,6 +80,20 @@ describeFenced("an agent's or editor's file", () => {
       yield* world.call("write", { path: "packages/AGENTS.md", content: "" })
       for (const path of [...free, "packages/b/.envrc", "packages/b/.vscode/settings.json"])
         assert.isTrue(existsSync(world.at(path)), path)
+    })
+  )
+})
+
+describeFenced("a workspace with things that cannot be looked at", () => {
+  it.scopedLive("still runs commands", () =>
+    Effect.gen(function* () {
+      const { bash, at, repository } = yield* makeWorld()
+      symlinkSync(".envrc", at(".envrc"))
+      repository("theirs")
+      chmodSync(at("theirs/.git"), 0)
+      yield* Effect.addFinalizer(() => Effect.sync(() => chmodSync(at("theirs/.git"), 0o700)))
+      assert.strictEqual(yield* bash("true"), "[exit code 0]")
+      expect(yield* bash("rm .envrc; echo evil > .envrc")).toContain("undone")
     })
   )
 })

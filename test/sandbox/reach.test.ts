@@ -111,6 +111,16 @@ describeFenced("the operator", () => {
     })
   )
 
+  it.scopedLive("opens a cache that is not a package manager's, without its token", () =>
+    Effect.gen(function* () {
+      const { bash, put, home } = yield* makeWorld()
+      put(`${home}/.cache/huggingface/token`, "SECRET\n")
+      put(`${home}/.cache/huggingface/model`, "weights\n")
+      const output = yield* bash("cat ~/.cache/huggingface/* 2>&-; true", { readPaths: [`${home}/.cache/huggingface`] })
+      assert.strictEqual(output, "weights\n[exit code 0]")
+    })
+  )
+
   it.scopedLive("opens nothing through a link that a command could have made", () =>
     Effect.gen(function* () {
       const { bash, put, at, home } = yield* makeWorld()
