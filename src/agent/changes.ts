@@ -69,9 +69,11 @@ export const fencedSnapshots = (settings: Settings, home: Home) => {
       return yield* snapshots.diff(yield* siteOf(meta), turn, (real) => zoneAt(zones, real).access !== "hidden")
     }),
 
-    undo: Effect.fnUntraced(function* (meta: Meta, turn: TurnId, by: ReadonlyArray<TurnId>) {
-      const fence = yield* Effect.mapError(fenceOf(policyFor(meta)), noFence)
-      return yield* snapshots.undo(yield* siteOf(meta), turn, by, (real) => mayWrite(fence, real))
+    /** `by` is a model's trail, or a person, who may also put back the files that are guarded from models. */
+    undo: Effect.fnUntraced(function* (meta: Meta, turn: TurnId, by: ReadonlyArray<TurnId> | "person") {
+      const [fenceFor, trail] = by === "person" ? [fenceForReading, []] : [fenceOf, by]
+      const fence = yield* Effect.mapError(fenceFor(policyFor(meta)), noFence)
+      return yield* snapshots.undo(yield* siteOf(meta), turn, trail, (real) => mayWrite(fence, real))
     })
   }
 }

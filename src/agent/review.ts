@@ -55,7 +55,7 @@ const undoOwned = Effect.fnUntraced(function* ({ settings, home, running }: Agen
   }
   // The person may write what the session could. It can have been made read-only since.
   const tier = meta.tier === "read-only" ? "workspace-write" : meta.tier
-  const undone = yield* fencedSnapshots(settings, home).undo({ ...meta, tier }, turn, [])
+  const undone = yield* fencedSnapshots(settings, home).undo({ ...meta, tier }, turn, "person")
   return { worker: worker?.id, turn: turn.turn, ...undone }
 })
 

@@ -68,7 +68,7 @@ export const outcomeOf = (site: Site, turn: string, { changes }: Step): Effect.E
 const forbidden = (paths: ReadonlyArray<string>): SnapshotFailed =>
   new SnapshotFailed({
     problem: `Nothing was changed, because the sandbox does not allow writing ${named(paths).slice(0, 10).join(", ")}`,
-    fix: "A person can apply the output of `subagent diff` with `git apply --reverse`"
+    fix: "A person can run `subagent undo`, which may write what the sandbox guards in the workspace"
   })
 
 /**

@@ -5,6 +5,7 @@ import { describeFenced } from "../sandbox/enforcer.ts"
 import { makeProject, usedRepository } from "./project.ts"
 
 const nested = `${usedRepository}
+  mkdir pkg && echo 'export A=1' > pkg/.envrc
   git init -q -b main lib && cd lib && echo lib > lib.txt && git add -A && git commit -qm Lib && echo more >> lib.txt`
 
 const cases: ReadonlyArray<readonly [command: string, listed: ReadonlyArray<string>, tier?: Tier]> = [
@@ -23,6 +24,7 @@ const cases: ReadonlyArray<readonly [command: string, listed: ReadonlyArray<stri
   ["git -C lib checkout .", ["lib/lib.txt"]],
   ["rm data.csv; mkdir data.csv; echo x > data.csv/x", ["data.csv", "data.csv/x"]],
   ["rm .env; mkdir -p .env/bin; echo x > .env/bin/python", [".env", ".env/bin/python"]],
+  ["mv pkg moved", ["moved/.envrc", "pkg/.envrc"]],
   ["rm -r src; echo x > src", ["src", "src/a.txt"]],
   ["rm -r src; ln -s lib src", ["src", "src/a.txt"]],
   ["ln -sf dos.txt data.csv; rm link; echo x > link", ["data.csv", "link"]],

@@ -8,29 +8,15 @@ import { describeFenced } from "../sandbox/enforcer.ts"
 import { makeProject, usedRepository } from "./project.ts"
 
 /** As bash spells them. */
-const names = [
-  ...[
-    "dos.txt",
-    "run.sh",
-    "link",
-    "src",
-    "src/a.txt",
-    ".env",
-    "data.csv",
-    ".gitignore",
-    "lib",
-    "lib/lib.txt",
-    "deep/er"
-  ],
-  ...["'a b'", "./-rf", "':(glob)*'", "$'new\\nline'", "$'caf\\xe9'", "'日本'", "'back\\slash'", "'\"q\"'"]
-]
+const odd = ["'a b'", "./-rf", "':(glob)*'", "$'new\\nline'", "$'caf\\xe9'", "'日本'", "'back\\slash'", "'\"q\"'"]
+const plain = "dos.txt run.sh link src src/a.txt .env data.csv .gitignore lib lib/lib.txt deep/er".split(" ")
 
 const setup = String.raw`${usedRepository}
-  for name in ${names.slice(11).join(" ")}; do printf '%s\r\n\0\xff' "$name" > "$name"; done
+  for name in ${odd.join(" ")}; do printf '%s\r\n\0\xff' "$name" > "$name"; done
   git add ./-rf 'a b'; git commit -qm Odd ./-rf 'a b'; ln -s nowhere dangling; mkdir -m 750 empty
   git init -q -b main lib; cd lib; echo lib > lib.txt; git add -A; git commit -qm Lib; echo more >> lib.txt`
 
-const name = FastCheck.constantFrom(...names)
+const name = FastCheck.constantFrom(...plain, ...odd)
 
 const command = FastCheck.oneof(
   FastCheck.tuple(name, name, FastCheck.nat(99)).chain(([a, b, n]) =>

@@ -110,12 +110,13 @@ describeFenced("a parent's subagent_changes", () => {
   it.scopedLive("writes nothing when its fence guards one of the files", () =>
     Effect.gen(function* () {
       const setup = `${usedRepository} mkdir hooks; echo old > hooks/pre-commit; git config core.hooksPath hooks`
-      const { child, root, heard, files } = yield* makeProject(setup)
+      const { child, root, heard, files, undo } = yield* makeProject(setup)
       const { id } = yield* child(["rm hooks/pre-commit data.csv"], "danger-full-access")
       const after = files()
       yield* root([changes(id, "undo")], "workspace-write")
       expect(heard.at(-1)).toContain("does not allow writing hooks/pre-commit")
       expect(files()).toEqual(after)
+      expect((yield* undo(id)).files).toEqual(["data.csv", "hooks/pre-commit"])
     })
   )
 })
