@@ -1,48 +1,38 @@
-import * as Effect from "effect/Effect"
-import * as Either from "effect/Either"
-import * as Record from "effect/Record"
-import { arrange } from "./arrange.ts"
-import { print } from "./output.ts"
-import type { Parameter } from "./Parameter.ts"
-import { Refused } from "./Refused.ts"
-import { columns } from "./text.ts"
+import { Command, InvalidArgumentError, type ParseOptionsResult } from "@commander-js/extra-typings"
+import * as Arr from "effect/Array"
 
-export interface Subcommand {
-  readonly name: string
-  readonly summary: string
-  readonly run: (args: ReadonlyArray<string>) => Effect.Effect<unknown, unknown>
+/** `- a list`, `-5` and `--force is broken` are text. */
+const isFlag = (arg: string): boolean => /^--?[a-z][\w-]*(=|$)/i.test(arg)
+
+/** A command whose operands may be free text, and whose switches also take `=true` and `=false`. */
+export class Subcommand extends Command {
+  override parseOptions(args: Array<string>): ParseOptionsResult {
+    const { operands, unknown } = super.parseOptions(args)
+    const [before, [, ...literal]] = Arr.span(unknown, (arg) => arg !== "--")
+    const [words, flags] = Arr.partition(before, isFlag)
+    return { operands: [...operands, ...words, ...literal], unknown: flags.filter((flag) => !this.setSwitch(flag)) }
+  }
+
+  private setSwitch(flag: string): boolean {
+    const [, name, value] = /^(.*)=(true|false)$/.exec(flag) ?? []
+    const option = this.options.find(({ long }) => long === name)
+    if (option !== undefined) this.setOptionValue(option.attributeName(), value === "true")
+    return option !== undefined
+  }
 }
 
-type Parameters<Input> = { readonly [Name in keyof Input]: Parameter<Input[Name]> }
-
-const isFlag = ({ usage }: Parameter<unknown>): boolean => usage.startsWith("--")
-
-const helpOf = (name: string, summary: string, all: ReadonlyArray<Parameter<unknown>>): string => {
-  const operands = all.filter((parameter) => !isFlag(parameter))
-  const usage = [name, ...(all.some(isFlag) ? ["[OPTIONS]"] : []), ...operands.map(({ usage }) => usage)].join(" ")
-  const rows = columns([...operands, ...all.filter(isFlag)].map(({ usage, description }) => ["", usage, description]))
-  return [`Usage: subagent ${usage}`, "", `${summary}.`, "", ...rows].join("\n").trimEnd()
+/** A flag's value. Another flag in its place means that it was left out. */
+export const text = (value: string): string => {
+  if (value.trim() === "" || value === "--" || isFlag(value)) throw new InvalidArgumentError("It needs a value.")
+  return value
 }
 
-/** `load` imports the implementation, so that each command pays only for its own. */
-export const subcommand = <Input>(
-  name: string,
-  summary: string,
-  parameters: Parameters<Input>,
-  load: () => Promise<(input: NoInfer<Input>) => Effect.Effect<unknown, unknown>>
-): Subcommand => {
-  const byName: Readonly<Record<string, Parameter<unknown>>> = parameters
-  const all = Object.values(byName)
-  const misuse = (problem: string): Refused => new Refused({ message: `${problem} See \`subagent ${name} --help\`.` })
+export const number = (value: string): number => {
+  if (!Number.isFinite(Number(text(value)))) throw new InvalidArgumentError("It takes a number.")
+  return Number(value)
+}
 
-  const run = Effect.fnUntraced(function* (args: ReadonlyArray<string>) {
-    const flags = all.filter(isFlag).map(({ usage }) => usage)
-    const given = yield* Either.mapLeft(arrange(flags, args), misuse)
-    if (given.flags.has("--help")) return yield* print(helpOf(name, summary, all))
-    const input = yield* Either.mapLeft(Either.all(Record.map(byName, ({ read }) => read(given))), misuse)
-    if (given.operands.length > 0) return yield* misuse(`${JSON.stringify(given.operands[0])} was not expected.`)
-    const handle = yield* Effect.promise(load)
-    return yield* handle(input as Input)
-  })
-  return { name, summary, run }
+export const integer = (value: string): number => {
+  if (!Number.isSafeInteger(Number(text(value)))) throw new InvalidArgumentError("It takes a whole number.")
+  return Number(value)
 }

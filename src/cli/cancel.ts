@@ -6,7 +6,7 @@ import { askOwner } from "./owner.ts"
 
 interface Input {
   readonly target: string
-  readonly session: string | undefined
+  readonly session?: string
   readonly json: boolean
 }
 

@@ -1,135 +1,132 @@
-import { flag, integer, many, number, one, optional, override, text, tier, toggle } from "./Parameter.ts"
-import { type Subcommand, subcommand } from "./Subcommand.ts"
+import { Command, InvalidArgumentError, Option } from "@commander-js/extra-typings"
+import manifest from "../../package.json" with { type: "json" }
+import { Tier } from "../delegation/Tier.ts"
+import { start } from "./program.ts"
+import { integer, number, Subcommand, text } from "./Subcommand.ts"
+import { complaint } from "./text.ts"
 
-const host = {
-  model: flag(text, "model", "NAME", "The model, as provider/name"),
-  sandbox: flag(tier, "sandbox", "TIER", "read-only, workspace-write or danger-full-access"),
-  network: override("network", "Let commands use the network under workspace-write"),
-  parallel: flag(integer, "parallel", "N", "Children of one parent that run at once, from 1 to 9")
+/** Each action imports its implementation, so that a command pays only for its own. */
+export const program = new Command("subagent")
+  .description(`subagent ${manifest.version}: delegation as a real tool for LLM agents`)
+  .version(manifest.version, "-v, --version", "Print the version")
+  .helpOption("-h, --help", "Print this help")
+  .helpCommand("help [COMMAND]", "List a command's options")
+  .enablePositionalOptions()
+  .configureHelp({ subcommandTerm: (command) => command.name(), optionDescription: (option) => option.description })
+  .configureOutput({ outputError: (error, write) => write(`${complaint(error.replace(/^error: /, "").trim())}\n`) })
+  .addHelpText("after", "\n`subagent demo` needs no set-up.")
+
+const command = (name: string, summary: string): Command => {
+  const added = new Subcommand(name).copyInheritedSettings(program).description(summary)
+  program.addCommand(added)
+  return added.showHelpAfterError(`  See \`subagent ${name} --help\`.`)
 }
-const turn = { workspace: flag(text, "workspace", "DIR", "The project, if not the current directory"), ...host }
 
-const json = toggle("json", "Print JSON")
-const resume = flag(text, "session", "ID", "Continue this session, or create it under this id")
-const within = flag(text, "session", "ID", "The session that the worker is in")
-const earlier = flag(integer, "turn", "N", "That turn, counting from 1, instead of the latest")
+const tier = (value: string): Tier => {
+  const found = Tier.literals.find((tier) => tier === value.toLowerCase())
+  if (found === undefined) throw new InvalidArgumentError(`It takes one of ${Tier.literals.join(", ")}.`)
+  return found
+}
+
+const json = new Option("--json", "Print JSON").default(false)
+const workspace = new Option("--workspace <DIR>", "The project, if not the current directory").argParser(text)
+const resume = new Option("--session <ID>", "Continue this session, or create it under this id").argParser(text)
+const within = new Option("--session <ID>", "The session that the worker is in").argParser(text)
 const eitherKind = "A session's id, or a worker's id or name"
 
-export const commands: ReadonlyArray<Subcommand> = [
-  subcommand(
-    "run",
-    "Work on one prompt and print the answer",
-    { words: many("PROMPT", "What to do. Piped input is added to it"), session: resume, json, ...turn },
-    async () => (await import("./run.ts")).run
-  ),
-  subcommand(
-    "demo",
-    "Watch delegation at work, with a scripted model and no set-up",
-    {},
-    async () => (await import("./demo/demo.ts")).demo
-  ),
-  subcommand(
-    "chat",
-    "Hold a conversation, and steer its workers as they run",
-    { session: resume, ...turn },
-    async () => (await import("./chat/chat.ts")).chat
-  ),
-  subcommand(
-    "serve",
-    "Run the WebSocket daemon on loopback",
-    { port: flag(integer, "port", "N", "The port. By default, a free one"), ...host },
-    async () => (await import("./serve.ts")).serve
-  ),
-  subcommand(
-    "mcp",
-    "Offer the subagent tools to an MCP client over stdio",
-    {
-      session: resume,
-      wait: flag(number, "wait", "SECONDS", "How long a call may block: 50 by default, 0 for no limit"),
-      ...turn
-    },
-    async () => (await import("./mcp.ts")).mcp
-  ),
-  subcommand(
-    "ls",
-    "List sessions and their workers, newest first",
-    {
-      session: optional("SESSION", "List all the workers of this session"),
-      limit: flag(integer, "limit", "N", "List this many sessions. The default is 20"),
-      all: toggle("all", "List every session and worker"),
-      json
-    },
-    async () => (await import("./ls.ts")).ls
-  ),
-  subcommand(
-    "show",
-    "Print a session or a worker in full",
-    { target: one("TARGET", eitherKind), steps: toggle("steps", "List its tool calls too"), session: within, json },
-    async () => (await import("./show.ts")).show
-  ),
-  subcommand(
-    "diff",
-    "Print what the latest turn of a session or a worker changed, as a patch",
-    { target: one("TARGET", eitherKind), turn: earlier, session: within, json },
-    async () => (await import("./diff.ts")).diff
-  ),
-  subcommand(
-    "undo",
-    "Reverse that turn and keep later edits. A second undo brings it back",
-    { target: one("TARGET", eitherKind), turn: earlier, session: within, json },
-    async () => (await import("./undo.ts")).undo
-  ),
-  subcommand(
-    "logs",
-    "Print the log, or one session's or worker's part of it",
-    {
-      target: optional("TARGET", eitherKind),
-      session: flag(text, "session", "ID", "Keep to this session"),
-      follow: toggle("follow", "Go on printing new lines"),
-      json
-    },
-    async () => (await import("./logs.ts")).logs
-  ),
-  subcommand(
-    "send",
-    "Queue a message for a worker",
-    {
-      worker: one("WORKER", "Its id or name"),
-      words: many("MESSAGE", "What to tell it. Piped input is added to it"),
-      trigger: toggle("trigger", "Start a turn if the worker is idle"),
-      session: within,
-      json,
-      ...host
-    },
-    async () => (await import("./send.ts")).send
-  ),
-  subcommand(
-    "cancel",
-    "Stop the turn of a session, or of one worker",
-    { target: one("TARGET", eitherKind), session: within, json },
-    async () => (await import("./cancel.ts")).cancel
-  ),
-  subcommand(
-    "rm",
-    "Delete sessions or workers",
-    {
-      targets: many("TARGET", eitherKind),
-      olderThan: flag(text, "older-than", "AGE", "Delete the sessions last active before, say, 30d or 12h"),
-      session: within,
-      json
-    },
-    async () => (await import("./rm.ts")).rm
-  ),
-  subcommand(
-    "memory",
-    "Print the notes that sessions in this project are shown",
-    { clear: toggle("clear", "Then delete them all, yours too"), workspace: turn.workspace, json },
-    async () => (await import("./memory.ts")).memory
-  ),
-  subcommand(
-    "doctor",
-    "Check the config, model, sandbox, home and roles",
-    { online: toggle("online", "Also send the model one small request"), json, ...turn },
-    async () => (await import("./doctor.ts")).doctor
-  )
-]
+/** A command that runs turns. */
+const hosting = (name: string, summary: string) =>
+  command(name, summary)
+    .option("--model <NAME>", "The model, as provider/name", text)
+    .option("--sandbox <TIER>", "read-only, workspace-write or danger-full-access", tier)
+    .option("--network", "Let commands use the network under workspace-write. --network=false forbids it")
+    .option("--parallel <N>", "Children of one parent that run at once, from 1 to 9", integer)
+
+/** A command about one session or worker. */
+const targeting = (name: string, summary: string) =>
+  command(name, summary).argument("<TARGET>", eitherKind).addOption(within).addOption(json)
+
+const earlier = new Option("--turn <N>", "That turn, counting from 1, instead of the latest").argParser(integer)
+
+hosting("run", "Work on one prompt and print the answer")
+  .argument("[PROMPT...]", "What to do. Piped input is added to it. Put -- before text that looks like a flag")
+  .addOption(workspace)
+  .addOption(resume)
+  .addOption(json)
+  .action(async (words, flags) => start((await import("./run.ts")).run({ ...flags, words })))
+
+command("demo", "Watch delegation at work, with a scripted model and no set-up").action(async () =>
+  start((await import("./demo/demo.ts")).demo())
+)
+
+hosting("chat", "Hold a conversation, and steer its workers as they run")
+  .addOption(workspace)
+  .addOption(resume)
+  .action(async (flags) => start((await import("./chat/chat.ts")).chat(flags)))
+
+hosting("serve", "Run the WebSocket daemon on loopback")
+  .option("--port <N>", "The port. By default, a free one", integer)
+  .action(async (flags) => start((await import("./serve.ts")).serve(flags)))
+
+hosting("mcp", "Offer the subagent tools to an MCP client over stdio")
+  .addOption(workspace)
+  .addOption(resume)
+  .option("--wait <SECONDS>", "How long a call may block: 50 by default, 0 for no limit", number)
+  .action(async (flags) => start((await import("./mcp.ts")).mcp(flags)))
+
+command("ls", "List sessions and their workers, newest first")
+  .argument("[SESSION]", "List all the workers of this session")
+  .option("--limit <N>", "List this many sessions. The default is 20", integer)
+  .option("-a, --all", "List every session and worker", false)
+  .addOption(json)
+  .action(async (session, flags) => start((await import("./ls.ts")).ls({ ...flags, session })))
+
+targeting("show", "Print a session or a worker in full")
+  .option("--steps", "List its tool calls too", false)
+  .action(async (target, flags) => start((await import("./show.ts")).show({ ...flags, target })))
+
+targeting("diff", "Print what the latest turn of a session or a worker changed, as a patch")
+  .addOption(earlier)
+  .action(async (target, flags) => start((await import("./diff.ts")).diff({ ...flags, target })))
+
+targeting("undo", "Reverse that turn and keep later edits. A second undo brings it back")
+  .addOption(earlier)
+  .action(async (target, flags) => start((await import("./undo.ts")).undo({ ...flags, target })))
+
+command("logs", "Print the log, or one session's or worker's part of it")
+  .argument("[TARGET]", eitherKind)
+  .option("--session <ID>", "Keep to this session", text)
+  .option("-f, --follow", "Go on printing new lines", false)
+  .addOption(json)
+  .action(async (target, flags) => start((await import("./logs.ts")).logs({ ...flags, target })))
+
+hosting("send", "Queue a message for a worker")
+  .argument("<WORKER>", "Its id or name")
+  .argument("[MESSAGE...]", "What to tell it. Piped input is added to it")
+  .option("--trigger", "Start a turn if the worker is idle", false)
+  .addOption(within)
+  .addOption(json)
+  .action(async (worker, words, flags) => start((await import("./send.ts")).send({ ...flags, worker, words })))
+
+targeting("cancel", "Stop the turn of a session, or of one worker").action(async (target, flags) =>
+  start((await import("./cancel.ts")).cancel({ ...flags, target }))
+)
+
+command("rm", "Delete sessions or workers")
+  .argument("[TARGET...]", eitherKind)
+  .option("--older-than <AGE>", "Delete the sessions last active before, say, 30d or 12h", text)
+  .addOption(within)
+  .addOption(json)
+  .action(async (targets, flags) => start((await import("./rm.ts")).rm({ ...flags, targets })))
+
+command("memory", "Print the notes that sessions in this project are shown")
+  .option("--clear", "Then delete them all, yours too", false)
+  .addOption(workspace)
+  .addOption(json)
+  .action(async (flags) => start((await import("./memory.ts")).memory(flags)))
+
+hosting("doctor", "Check the config, model, sandbox, home and roles")
+  .option("--online", "Also send the model one small request", false)
+  .addOption(workspace)
+  .addOption(json)
+  .action(async (flags) => start((await import("./doctor.ts")).doctor(flags)))

@@ -7,8 +7,8 @@ import { block, counted, inline } from "./text.ts"
 
 export interface Input {
   readonly target: string
-  readonly turn: number | undefined
-  readonly session: string | undefined
+  readonly turn?: number
+  readonly session?: string
   readonly json: boolean
 }
 

@@ -3,15 +3,15 @@ import type { Tier } from "../delegation/Tier.ts"
 
 /** The flags of every command that runs turns. */
 export interface HostFlags {
-  readonly model: string | undefined
-  readonly sandbox: Tier | undefined
-  readonly network: boolean | undefined
-  readonly parallel: number | undefined
+  readonly model?: string
+  readonly sandbox?: Tier
+  readonly network?: boolean
+  readonly parallel?: number
 }
 
 /** With the workspace, for a command that starts sessions itself. */
 export interface TurnFlags extends HostFlags {
-  readonly workspace: string | undefined
+  readonly workspace?: string
 }
 
 /** A flag that was not given leaves its setting to the environment and `config.toml`. */

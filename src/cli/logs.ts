@@ -10,7 +10,7 @@ import { inline, jsonLine } from "./text.ts"
 
 interface Input {
   readonly target: string | undefined
-  readonly session: string | undefined
+  readonly session?: string
   readonly follow: boolean
   readonly json: boolean
 }

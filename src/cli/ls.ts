@@ -13,7 +13,7 @@ const defaultWorkers = 10
 
 interface Input {
   readonly session: string | undefined
-  readonly limit: number | undefined
+  readonly limit?: number
   readonly all: boolean
   readonly json: boolean
 }

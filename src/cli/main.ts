@@ -4,5 +4,8 @@ import module from "node:module"
 // From Node 22.8. It covers only what is loaded afterwards, hence the dynamic import.
 ;(module as { readonly enableCompileCache?: () => unknown }).enableCompileCache?.()
 
-const { main } = await import("./program.ts")
-main(process.argv.slice(2))
+// A write that matters hears of its own failure. Progress that nobody reads is no reason to stop.
+for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {})
+
+const { program } = await import("./commands.ts")
+await program.parseAsync(process.argv.length > 2 ? process.argv : [...process.argv, "--help"])

@@ -6,8 +6,8 @@ import { Refused } from "./Refused.ts"
 import { withAgent } from "./turns.ts"
 
 interface Input extends TurnFlags {
-  readonly session: string | undefined
-  readonly wait: number | undefined
+  readonly session?: string
+  readonly wait?: number
 }
 
 /** MCP clients commonly cancel a call at 60 seconds. */

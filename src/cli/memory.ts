@@ -6,7 +6,7 @@ import { remark, report } from "./output.ts"
 import { inline, quoted } from "./text.ts"
 
 interface Input {
-  readonly workspace: string | undefined
+  readonly workspace?: string
   readonly clear: boolean
   readonly json: boolean
 }

@@ -11,8 +11,8 @@ import { withAgent } from "./turns.ts"
 
 interface Input {
   readonly targets: ReadonlyArray<string>
-  readonly olderThan: string | undefined
-  readonly session: string | undefined
+  readonly olderThan?: string
+  readonly session?: string
   readonly json: boolean
 }
 

@@ -12,7 +12,7 @@ import { block, jsonLine } from "./text.ts"
 import { failIfStuck, summary, withAgent } from "./turns.ts"
 
 interface Input extends TurnFlags {
-  readonly session: string | undefined
+  readonly session?: string
   readonly json: boolean
   readonly words: ReadonlyArray<string>
 }

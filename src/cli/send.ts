@@ -17,7 +17,7 @@ interface Input extends HostFlags {
   readonly worker: string
   readonly words: ReadonlyArray<string>
   readonly trigger: boolean
-  readonly session: string | undefined
+  readonly session?: string
   readonly json: boolean
 }
 

@@ -5,7 +5,7 @@ import { print } from "./output.ts"
 import { inline } from "./text.ts"
 import { withAgent } from "./turns.ts"
 
-export const serve = (input: HostFlags & { readonly port: number | undefined }): Effect.Effect<never, unknown> =>
+export const serve = (input: HostFlags & { readonly port?: number }): Effect.Effect<never, unknown> =>
   Daemon.serve(input).pipe(
     Effect.flatMap(({ url, file }) => print(`Listening on ${url}. The token is in ${inline(file)}.`)),
     Effect.zipRight(Effect.never),

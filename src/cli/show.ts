@@ -32,7 +32,7 @@ import {
 
 interface Input {
   readonly target: string
-  readonly session: string | undefined
+  readonly session?: string
   readonly steps: boolean
   readonly json: boolean
 }

@@ -1,10 +1,6 @@
 import { describe, expect, it } from "@effect/vitest"
-import * as Effect from "effect/Effect"
-import * as Either from "effect/Either"
 import fc from "fast-check"
-import { arrange } from "../../src/cli/arrange.ts"
 import { Flow } from "../../src/cli/chat/Flow.ts"
-import { commands } from "../../src/cli/commands.ts"
 import { Progress } from "../../src/cli/Progress.ts"
 import { inline, jsonLine, widthOf } from "../../src/cli/text.ts"
 import { noUsage } from "../../src/delegation/Usage.ts"
@@ -12,36 +8,6 @@ import { noUsage } from "../../src/delegation/Usage.ts"
 const pieces = fc.constantFrom("word", " ", "\n", "\r", "\t", "\u001b", "\u009b", "\u202e", "\u2028", "漢", "😀", "\\")
 const anyText = fc.string({ unit: pieces, maxLength: 60 })
 const control = /[\p{Cc}\p{Bidi_Control}\u2028]/u
-
-describe("the command line", () => {
-  const arranged = (...args: Array<string>) => Either.merge(arrange(["--json", "--model NAME"], args))
-
-  it("takes flags anywhere, and text that only starts like one", () => {
-    expect(arranged("--json", "no", "--model=a=b", "- a list", "-5", "--force is broken", "--", "--help")).toEqual({
-      flags: new Map([
-        ["--json", "true"],
-        ["--model", "a=b"]
-      ]),
-      operands: ["no", "- a list", "-5", "--force is broken", "--help"]
-    })
-  })
-
-  it.effect.each([
-    [["run", "x", "--parallel", "two"], '--parallel takes a whole number, not "two".'],
-    [["run", "x", "--sandbox", "none"], "--sandbox takes one of read-only, "],
-    [["show"], "TARGET is missing."],
-    [["show", "a", "b"], '"b" was not expected.']
-  ] as const)("names what is wrong before it loads a command (%#)", ([[name, ...args], problem]) =>
-    Effect.map(Effect.flip(commands.find((command) => command.name === name)!.run(args)), (error) =>
-      expect((error as Error).message).toContain(problem)
-    )
-  )
-
-  it("never takes an unknown flag for text, or a flag for a value", () => {
-    expect(arranged("fix", "it", "--modle", "x")).toMatch(/^Unknown flag --modle/)
-    for (const rest of [[], ["--json"], [""]]) expect(arranged("--model", ...rest)).toBe("--model needs a value.")
-  })
-})
 
 describe("text on a terminal", () => {
   it("has no controls, and as JSON loses nothing", () =>

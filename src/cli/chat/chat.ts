@@ -19,7 +19,7 @@ import { type Editor, makeEditor } from "./Editor.ts"
 import { parseSlash, runSlash } from "./slash.ts"
 
 interface Input extends TurnFlags {
-  readonly session: string | undefined
+  readonly session?: string
 }
 
 const isQuit = (line: string): boolean => line === "/quit" || line === "/exit"
