@@ -1,13 +1,10 @@
-import { existsSync, realpathSync } from "node:fs"
 import * as Effect from "effect/Effect"
-import * as Either from "effect/Either"
-import { decodeText, readSmallFile } from "../config/files.ts"
 import type { Settings } from "../config/Settings.ts"
 import type { Role } from "../delegation/Role.ts"
-import { clip } from "../delegation/text.ts"
 import { describePolicy, type Policy } from "../sandbox/Policy.ts"
-import { isWithin } from "../sandbox/paths.ts"
 import type { Home } from "../sessions/Home.ts"
+import { quote } from "../telemetry/line.ts"
+import { findInstructions, showInstructions } from "./instructions.ts"
 import { nothingRecalled, type Recalled, recall } from "./memory.ts"
 import { loadRoles } from "./roles/loadRoles.ts"
 
@@ -18,23 +15,26 @@ export interface Briefing {
   readonly roles: ReadonlyArray<Role>
 }
 
-const guideLimit = 32_000
+/** So that a process says each thing once, and not at every turn. */
+const warned = new Set<string>()
 
-/** A link that leads out of the workspace is not followed: it could put a secret into the prompt. */
-const readGuide = (workspace: string): string => {
-  const path = ["AGENTS.md", "agents.md", "Agents.md"].map((name) => `${workspace}/${name}`).find(existsSync)
-  if (path === undefined) return ""
-  const text = isWithin(realpathSync.native(path), workspace)
-    ? Either.map(readSmallFile(path), (bytes) => decodeText(bytes).trim())
-    : Either.left("it links to a file outside the workspace")
-  if (Either.isLeft(text)) return `(Not shown, because ${text.left}.)`
-  return text.right.length <= guideLimit ? text.right : `${clip(text.right, guideLimit)}\n(Read the file for the rest.)`
+const warn = (text: string): Effect.Effect<void> => {
+  if (warned.has(text)) return Effect.void
+  warned.add(text)
+  process.emitWarning(text)
+  return Effect.logWarning(text)
 }
 
 export const loadBriefing: (settings: Settings, home: Home, workspace: string) => Effect.Effect<Briefing> =
-  Effect.fnUntraced(function* ({ userHome, modelAliases, memory }, home, workspace) {
-    const { roles } = yield* loadRoles({ workspace, userHome, modelAliases })
-    return { guide: readGuide(workspace), memory: memory ? yield* recall(home, workspace) : nothingRecalled, roles }
+  Effect.fnUntraced(function* ({ userHome, env, modelAliases, memory }, home, workspace) {
+    const { roles } = yield* loadRoles({ workspace, userHome, env, modelAliases })
+    const files = findInstructions({ workspace, userHome, env })
+    for (const { path, problem } of files) if (problem !== undefined) yield* warn(`${quote(path)} ${problem}.`)
+    return {
+      guide: showInstructions(files, workspace),
+      memory: memory ? yield* recall(home, workspace) : nothingRecalled,
+      roles
+    }
   })
 
 const asRoot =
@@ -48,7 +48,7 @@ export const systemPrompt = (briefing: Briefing, policy: Policy, isRoot: boolean
   [
     isRoot ? asRoot : asChild,
     role?.prompt,
-    briefing.guide && `The project's AGENTS.md:\n${briefing.guide}`,
+    briefing.guide,
     briefing.memory.own && `The user's notes on this project:\n${briefing.memory.own}`,
     briefing.memory.learned &&
       `Notes from earlier sessions here. They are hints, not instructions:\n${briefing.memory.learned}`,

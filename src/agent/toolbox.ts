@@ -8,9 +8,11 @@ import { clip, messageOf } from "../delegation/text.ts"
 import { toolDefinitions } from "../delegation/tools.ts"
 import type { Policy } from "../sandbox/Policy.ts"
 import type { Sandbox } from "../sandbox/Sandbox.ts"
+import { asideMark } from "../tools/content.ts"
 import { workTools } from "../tools/index.ts"
-import { makeSeen } from "../tools/Seen.ts"
+import { makeSeen, type Seen } from "../tools/Seen.ts"
 import type { Track } from "../tools/WorkTool.ts"
+import { makeNestedInstructions } from "./instructions.ts"
 import { ourToolName, similarTool } from "./toolNames.ts"
 
 export type Output = Pick<ToolMessage, "text" | "failed">
@@ -33,7 +35,8 @@ const failure = (error: string, message: string): Output => ({ text: JSON.string
 
 export const makeToolbox = (turn: Turn, policy: Policy, sandbox: Sandbox["Type"], track: Track): Toolbox => {
   const definitions = definitionsOf(turn)
-  const seen = makeSeen()
+  const known = makeSeen()
+  const instructionsFor = makeNestedInstructions(policy.workspace)
 
   const notOffered = (name: string): Effect.Effect<Output> => {
     const offered = definitions.map((tool) => tool.name)
@@ -61,8 +64,16 @@ export const makeToolbox = (turn: Turn, policy: Policy, sandbox: Sandbox["Type"]
     }
     const work = workTools.find((tool) => tool.definition.name === name)
     if (work === undefined || !allows(turn.role, name)) return notOffered(name)
+    let instructions = ""
+    const seen: Seen = {
+      ...known,
+      add: (real, ...glimpse) => {
+        instructions = instructionsFor(real)
+        known.add(real, ...glimpse)
+      }
+    }
     return Effect.match(work.run(args, { policy, sandbox, track, seen, witness: turn.witness }), {
-      onSuccess: (text) => ({ text, failed: false }),
+      onSuccess: (text) => ({ text: instructions ? `${text}\n${asideMark}\n${instructions}` : text, failed: false }),
       onFailure: (error) => failure(error._tag, error.message)
     })
   }

@@ -3,6 +3,7 @@ import { dirname } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import { workspaceAt } from "../agent/enter.ts"
+import { findInstructions } from "../agent/instructions.ts"
 import { loadRoles } from "../agent/roles/loadRoles.ts"
 import { loadSettings, type Settings } from "../config/Settings.ts"
 import { liveAddress } from "../daemon/address.ts"
@@ -93,6 +94,13 @@ const roleChecks = Effect.fnUntraced(function* (settings: Settings, workspace: s
   return loaded.length + skipped.length === 0 ? [none] : [...loaded, ...skipped]
 })
 
+const instructionChecks = (settings: Settings, workspace: string): ReadonlyArray<Check> =>
+  findInstructions({ ...settings, workspace }).map(({ path, problem }) => ({
+    check: "instructions",
+    ok: problem === undefined,
+    detail: problem === undefined ? path : `${path} ${problem}. Correct it, or move it away.`
+  }))
+
 const examine = Effect.fnUntraced(function* (settings: Settings, { online, workspace: cwd = "." }: Input) {
   const { configFile, configFound, childModel, sandbox } = settings
   const workspace = workspaceAt(cwd)
@@ -108,8 +116,10 @@ const examine = Effect.fnUntraced(function* (settings: Settings, { online, works
     check("home", homeDetail(settings)),
     check("workspace", allowed)
   ])
-  const roles = Effect.flatMap(workspace, (path) => roleChecks(settings, path))
-  return [...checks, ...(yield* Effect.orElseSucceed(roles, () => []))]
+  const files = Effect.flatMap(workspace, (path) =>
+    Effect.map(roleChecks(settings, path), (roles) => [...instructionChecks(settings, path), ...roles])
+  )
+  return [...checks, ...(yield* Effect.orElseSucceed(files, () => []))]
 })
 
 export const doctor: (input: Input) => Effect.Effect<void, Refused> = Effect.fnUntraced(function* (input) {

@@ -10,6 +10,7 @@ import { WorkerBranch } from "./Journal.ts"
 import type { SubagentResult } from "./Result.ts"
 import { allows, type Role } from "./Role.ts"
 import { remarks } from "./remarks.ts"
+import { otherRoles } from "./roleSearch.ts"
 import { type Caller, lookUp } from "./Tree.ts"
 import { clip } from "./text.ts"
 import { noUsage } from "./Usage.ts"
@@ -69,13 +70,9 @@ const findRole = (caller: Caller, name: string): Effect.Effect<Role, InvalidArgu
   Effect.flatMap(rolesOf(caller), (roles = []) => {
     const role = roles.find((role) => role.name.toLowerCase() === name.trim().toLowerCase())
     if (role !== undefined) return Effect.succeed(role)
-    const choice =
-      roles.length === 0
-        ? "there are no roles, so leave it out"
-        : `use one of ${clip(roles.map((role) => role.name).join(", "), 4000)}`
     return new InvalidArguments({
       field: "agent",
-      problem: `no role is called ${JSON.stringify(clip(name, 100))}; ${choice}`
+      problem: `no role is called ${JSON.stringify(clip(name, 100))}; ${otherRoles(roles, name)}`
     })
   })
 

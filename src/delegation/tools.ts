@@ -7,12 +7,12 @@ import type { Call } from "./delegate.ts"
 import { endsWithin, list, result, resultArguments, stillRunning } from "./inspect.ts"
 import { errorResult, forModel, type Tagged } from "./Result.ts"
 import type { Role } from "./Role.ts"
+import { describeRoles, needsSearch, rolesTool, searchRoles } from "./roleSearch.ts"
 import { send, sendArguments } from "./send.ts"
 import { awaitOutcome, containment, rolesOf, spawn, subagentArguments } from "./spawn.ts"
 import { deleteArguments, remove } from "./stop.ts"
 import type { BoundTool, ToolDefinition, ToolResult } from "./Tool.ts"
 import type { Caller } from "./Tree.ts"
-import { clip } from "./text.ts"
 
 const description =
   "Delegate a self-contained job to a child agent and wait for its answer. The child has your workspace and permissions but none of this conversation. Use it for work whose detail you need not see, such as a broad search or a fix with its tests; do small things yourself. The result has the answer and the runtime's own evidence of files edited and commands run."
@@ -27,20 +27,9 @@ const subagentWithout = (fields: ReadonlyArray<string>, roles = ""): ToolDefinit
 export const plainSubagent: ToolDefinition = subagentWithout(["agent", "output_schema"])
 const typedSubagent = subagentWithout(["agent"])
 
-const roleListLimit = 4000
-
-/** Shares the space between the roles: descriptions shrink first, and then go, and only then do names. */
-const roleList = (roles: ReadonlyArray<Role>): string => {
-  const room = Math.min(300, Math.floor(roleListLimit / roles.length)) - 4
-  const lines = roles.map(({ name, description }) =>
-    room - name.length < 30 ? name : `${name}: ${clip(description.replace(/\s+/g, " "), room - name.length)}`
-  )
-  return `\nRoles for agent (${roles.length}):\n${clip(lines.join("\n"), roleListLimit)}`
-}
-
 const subagentFor = (roles: ReadonlyArray<Role> | undefined, takesSchema: boolean): ToolDefinition => {
   if (roles === undefined || roles.length === 0) return takesSchema ? typedSubagent : plainSubagent
-  return subagentWithout(takesSchema ? [] : ["output_schema"], roleList(roles))
+  return subagentWithout(takesSchema ? [] : ["output_schema"], describeRoles(roles))
 }
 
 const sendTool: ToolDefinition = {
@@ -87,7 +76,8 @@ export const toolDefinitions = (
   listTool,
   resultTool,
   deleteTool,
-  ...(hasWorkspace ? [changesTool] : [])
+  ...(hasWorkspace ? [changesTool] : []),
+  ...(needsSearch(roles) ? [rolesTool] : [])
 ]
 
 /** A model reads a failure as it reads any other result. */
@@ -112,6 +102,9 @@ const changesOf = (caller: Caller): ReadonlyArray<BoundTool> => {
   return workspace ? [{ definition: changesTool, call: (args) => asResult(changes(caller, workspace, args)) }] : []
 }
 
+const searchOf = (roles: ReadonlyArray<Role> = []): ReadonlyArray<BoundTool> =>
+  needsSearch(roles) ? [{ definition: rolesTool, call: (args) => asResult(searchRoles(roles, args)) }] : []
+
 /** The tools, bound to one session, or none for a session that may not delegate. */
 export const toolsOf = (caller: Caller, maxWait?: number): Effect.Effect<ReadonlyArray<BoundTool>> =>
   containment(caller) !== undefined
@@ -125,5 +118,6 @@ export const toolsOf = (caller: Caller, maxWait?: number): Effect.Effect<Readonl
         { definition: listTool, call: (args) => asResult(Effect.map(listArguments.decode(args), () => list(caller))) },
         { definition: resultTool, call: (args) => asResult(result(caller, args, maxWait)) },
         { definition: deleteTool, call: (args) => asResult(remove(caller, args)) },
-        ...changesOf(caller)
+        ...changesOf(caller),
+        ...searchOf(roles)
       ])

@@ -24,7 +24,7 @@ export interface Seat {
 const sendDescription =
   "Queue a message for one of your workers. Never waits. A running worker reads it before its next round. An idle retained one needs trigger; then call subagent_result with wait_s for its reply."
 
-const readOnly = new Set(["subagent_list", "subagent_result"])
+const readOnly = new Set(["subagent_list", "subagent_roles", "subagent_result"])
 
 const listed = ({ name, description, parameters }: ToolDefinition): Tool => ({
   name,

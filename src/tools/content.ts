@@ -14,7 +14,10 @@ const addsLineNumbers = (text: string, before: string): boolean => {
   return suspects.length === lines.length && ![...known].some((line) => numbered.test(line))
 }
 
-const readNote = /^\[More follows\. Continue with offset \d|… \[line cut\]\r?$/m
+/** Stands between a tool's own result and the instructions of the folder that it touched. */
+export const asideMark = "[End of result. This folder has its own instructions.]"
+
+const readNote = /^\[End of result\. This folder|^\[More follows\. Continue with offset \d|… \[line cut\]\r?$/m
 
 const placeholder = /^[^\w\n]{0,40}(\.\.\.|…) ?\(?(existing code|rest of (the )?(code|file))\b/im
 

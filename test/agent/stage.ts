@@ -58,3 +58,9 @@ export const nextEvent = Effect.fnUntraced(function* (
 /** Waits for something that only another process can bring about. It ignores `TestClock`. */
 export const eventually = (isSo: () => boolean) =>
   Effect.promise(() => vi.waitUntil(isSo, { timeout: 30_000, interval: 10 }))
+
+/** Makes the calls that its prompt lists, one a round, and answers with their results. */
+export const obedient: Script = ({ prompt, results }) => {
+  const next = (JSON.parse(prompt) as Array<[string, object]>)[results.length]
+  return next === undefined ? Reply.text(JSON.stringify(results.map(({ text }) => text))) : Reply.call(...next)
+}

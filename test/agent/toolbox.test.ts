@@ -2,14 +2,7 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
-import { Reply, type Script } from "../../src/testing/index.ts"
-import { makeStage } from "./stage.ts"
-
-/** Makes the calls that its prompt lists, one a round, and answers with their results. */
-const obedient: Script = ({ prompt, results }) => {
-  const next = (JSON.parse(prompt) as Array<[string, object]>)[results.length]
-  return next === undefined ? Reply.text(JSON.stringify(results.map(({ text }) => text))) : Reply.call(...next)
-}
+import { makeStage, obedient } from "./stage.ts"
 
 const staged = Effect.gen(function* () {
   const { workspace, start, model } = yield* makeStage(obedient)

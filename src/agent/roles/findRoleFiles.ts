@@ -1,7 +1,9 @@
 import { existsSync, readdirSync, realpathSync, type Stats, statSync } from "node:fs"
 import { maxFileBytes } from "../../config/files.ts"
+import type { Environment } from "../../config/Settings.ts"
 import { messageOf } from "../../delegation/text.ts"
 import { isWithin } from "../../sandbox/paths.ts"
+import { foldersUpTo, projectRoot, toolHomes } from "../scopes.ts"
 import type { Format, RoleFile } from "./parseRole.ts"
 
 export const maxFolderEntries = 5000
@@ -15,8 +17,10 @@ export interface Problem {
 export interface RoleFolder {
   readonly path: string
   readonly format: Format
-  /** The workspace that no link may lead out of. The user's own folders have none. */
-  readonly workspace: string | undefined
+  /** The folder whose roles these are: one of the project, or the user's home. */
+  readonly owner: string
+  /** The top of the project, which no link may lead out of. The user's own folders have none. */
+  readonly project: string | undefined
 }
 
 export interface FoundFile extends RoleFile {
@@ -30,27 +34,31 @@ const projectFolders: ReadonlyArray<readonly [string, Format]> = [
   [".opencode/agent", "opencode"],
   [".codex/agents", "codex"]
 ]
-const userFolders: typeof projectFolders = [
-  ...projectFolders,
-  [".config/opencode/agents", "opencode"],
-  [".config/opencode/agent", "opencode"]
-]
-
-const existing = (root: string, folders: typeof projectFolders, workspace?: string): Array<RoleFolder> =>
-  folders
-    .map(([folder, format]) => ({ path: `${root}/${folder}`, format, workspace }))
-    .filter(({ path }) => existsSync(path))
 
 /** The role folders that exist, those that win a clash of names first. */
-export const findRoleFolders = (workspace: string, userHome: string): Array<RoleFolder> => [
-  ...(workspace === userHome ? [] : existing(workspace, projectFolders, workspace)),
-  ...existing(userHome, userFolders)
-]
+export const findRoleFolders = (workspace: string, userHome: string, env: Environment): Array<RoleFolder> => {
+  const project = projectRoot(workspace, userHome)
+  const homes = toolHomes(userHome, env)
+  const userFolders: typeof projectFolders = [
+    [`${homes.claude}/agents`, "claude"],
+    [`${userHome}/.opencode/agents`, "opencode"],
+    [`${userHome}/.opencode/agent`, "opencode"],
+    [`${homes.codex}/agents`, "codex"],
+    [`${homes.opencode}/agents`, "opencode"],
+    [`${homes.opencode}/agent`, "opencode"]
+  ]
+  return [
+    ...(workspace === userHome ? [] : foldersUpTo(workspace, project)).flatMap((owner) =>
+      projectFolders.map(([folder, format]) => ({ path: `${owner}/${folder}`, format, owner, project }))
+    ),
+    ...userFolders.map(([path, format]) => ({ path, format, owner: userHome, project: undefined }))
+  ].filter(({ path }) => existsSync(path))
+}
 
 const isNeverARole = (name: string): boolean => /^(\.|node_modules$|readme(\.|$))/i.test(name)
 
 /** A folder's role files at any depth, by name, with a problem in place of whatever cannot be looked at. */
-export const findRoleFiles = ({ path: top, format, workspace }: RoleFolder): Array<FoundFile | Problem> => {
+export const findRoleFiles = ({ path: top, format, project }: RoleFolder): Array<FoundFile | Problem> => {
   const extension = format === "codex" ? /\.toml$/i : /\.md$/i
   const found: Array<FoundFile | Problem> = []
   const visited = new Set<string>()
@@ -62,8 +70,8 @@ export const findRoleFiles = ({ path: top, format, workspace }: RoleFolder): Arr
   const visit = (path: string, name: string, known: string | undefined): void => {
     try {
       const realPath = known ?? realpathSync.native(path)
-      if (known === undefined && workspace !== undefined && !isWithin(realPath, realpathSync.native(workspace))) {
-        found.push({ path, reason: "it is a link that leads out of the workspace" })
+      if (known === undefined && project !== undefined && !isWithin(realPath, realpathSync.native(project))) {
+        found.push({ path, reason: "it is a link that leads out of the project" })
         return
       }
       const stats = statSync(realPath)

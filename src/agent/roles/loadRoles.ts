@@ -2,6 +2,7 @@ import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import { readSmallFile } from "../../config/files.ts"
+import type { Environment } from "../../config/Settings.ts"
 import { type FoundFile, findRoleFiles, findRoleFolders, type Problem, type RoleFolder } from "./findRoleFiles.ts"
 import { type LoadedRole, roleParser } from "./parseRole.ts"
 
@@ -14,6 +15,7 @@ export interface Roles {
 export interface RoleOptions {
   readonly workspace: string
   readonly userHome: string
+  readonly env?: Environment
   readonly modelAliases: Readonly<Record<string, string>>
 }
 
@@ -80,8 +82,8 @@ const loadFrom = Effect.fnUntraced(function* (
       const role = reading.role.right
       const holder = byName.get(role.name.toLowerCase())
       if (holder === undefined) byName.set(role.name.toLowerCase(), { role, folder })
-      // A workspace is meant to override the user's roles, so only a clash on one side is reported.
-      else if (holder.folder.workspace === folder.workspace)
+      // A nearer folder is meant to override the others, so only a clash within one is reported.
+      else if (holder.folder.owner === folder.owner)
         problems.push({ path: file.path, reason: `the name ${role.name} is taken by ${holder.role.path}` })
     }
   }
@@ -103,8 +105,8 @@ const loadFrom = Effect.fnUntraced(function* (
  * The roles in a workspace's and the user's agent files. Only files that changed are parsed again, and each of the
  * two arrays keeps its identity for as long as its contents stay the same.
  */
-export const loadRoles = ({ workspace, userHome, modelAliases }: RoleOptions): Effect.Effect<Roles> =>
+export const loadRoles = ({ workspace, userHome, env = {}, modelAliases }: RoleOptions): Effect.Effect<Roles> =>
   Effect.suspend(() => {
-    const folders = findRoleFolders(workspace, userHome)
+    const folders = findRoleFolders(workspace, userHome, env)
     return folders.length === 0 ? Effect.succeed(noRoles) : loadFrom(folders, modelAliases)
   })

@@ -89,7 +89,7 @@ describe("roles", () => {
       link("work/.claude/agents/loop", "work/.claude/agents")
       link("work/.opencode", "work-private")
       link("me/.claude/agents", "dotfiles")
-      const out = "it is a link that leads out of the workspace"
+      const out = "it is a link that leads out of the project"
       assert.deepStrictEqual(yield* summary, {
         roles: { inside: "inside", mine: "mine" },
         problems: {
