@@ -1,8 +1,8 @@
 import * as Effect from "effect/Effect"
+import { askOwner } from "../daemon/client.ts"
 import { isActive } from "../delegation/Worker.ts"
 import { configuredHome, locate } from "./locate.ts"
 import { report } from "./output.ts"
-import { askOwner } from "./owner.ts"
 
 interface Input {
   readonly target: string

@@ -83,6 +83,7 @@ command("ls", "List sessions and their workers, newest first")
 
 targeting("show", "Print a session or a worker in full")
   .option("--steps", "List its tool calls too", false)
+  .option("-f, --follow", "First show its progress, until its turn has ended", false)
   .action(async (target, flags) => start((await import("./show.ts")).show({ ...flags, target })))
 
 targeting("diff", "Print what the latest turn of a session or a worker changed, as a patch")

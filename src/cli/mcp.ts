@@ -3,7 +3,7 @@ import { maxSeconds } from "../delegation/Arguments.ts"
 import { serveMcp } from "../mcp/Mcp.ts"
 import type { TurnFlags } from "./flags.ts"
 import { Refused } from "./Refused.ts"
-import { withAgent } from "./turns.ts"
+import { asOwner } from "./turns.ts"
 
 interface Input extends TurnFlags {
   readonly session?: string
@@ -16,6 +16,6 @@ const defaultWaitSeconds = 50
 export const mcp = (input: Input): Effect.Effect<void, unknown> => {
   const { session: sessionId, workspace: cwd = process.cwd(), sandbox, wait: waitSeconds = defaultWaitSeconds } = input
   return waitSeconds >= 0 && waitSeconds <= maxSeconds
-    ? withAgent(serveMcp({ sessionId, cwd, sandbox, waitSeconds }), input)
+    ? asOwner(serveMcp({ sessionId, cwd, sandbox, waitSeconds }), input)
     : Effect.fail(new Refused({ message: `--wait takes seconds from 0 to ${maxSeconds}.` }))
 }

@@ -1,10 +1,10 @@
 import * as Effect from "effect/Effect"
 import { Agent } from "../agent/Agent.ts"
+import { askOwner } from "../daemon/client.ts"
 import type { Tagged } from "../delegation/Result.ts"
 import { lastActivity, listSessions } from "../sessions/browse.ts"
 import { type Located, locate } from "./locate.ts"
 import { remark, report } from "./output.ts"
-import { askOwner } from "./owner.ts"
 import { Refused } from "./Refused.ts"
 import { counted, inline } from "./text.ts"
 import { withAgent } from "./turns.ts"
@@ -46,7 +46,7 @@ const cutoffOf = (age: string): Effect.Effect<number, Refused> => {
 const removeSession = Effect.fnUntraced(function* (agent: Agent["Type"], id: string) {
   const status = yield* askOwner(agent.home, { type: "status", session_id: id })
   if (status !== undefined && (status.running || status.turns.length > 0)) {
-    return yield* new Refused({ message: `It is running in the daemon. Stop it first with: subagent cancel ${id}` })
+    return yield* new Refused({ message: `It is running. Stop it first with: subagent cancel ${id}` })
   }
   if ((yield* askOwner(agent.home, { type: "delete", session_id: id })) === undefined) yield* agent.remove(id)
   return { id, deleted: true }

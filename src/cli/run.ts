@@ -9,7 +9,7 @@ import { print, remark, report } from "./output.ts"
 import { showProgress } from "./Progress.ts"
 import { readWords } from "./stdin.ts"
 import { block, jsonLine } from "./text.ts"
-import { failIfStuck, summary, withAgent } from "./turns.ts"
+import { asOwner, failIfStuck, summary } from "./turns.ts"
 
 interface Input extends TurnFlags {
   readonly session?: string
@@ -39,7 +39,7 @@ export const run = (input: Input): Effect.Effect<void, unknown> => {
     yield* agent.drain
     return result
   })
-  return Effect.tapError(withAgent(work, input), (error) =>
+  return Effect.tapError(asOwner(work, input), (error) =>
     input.json ? print(jsonLine({ session_id: sessionId, ...errorResult(error) })) : Effect.void
   ).pipe(Effect.flatMap(({ stop }) => failIfStuck(stop)))
 }

@@ -1,17 +1,17 @@
 import * as Effect from "effect/Effect"
 import { Agent } from "../agent/Agent.ts"
+import { askOwner } from "../daemon/client.ts"
 import { checkModel } from "../model/Model.ts"
 import { ownerOf } from "../sessions/browse.ts"
 import type { HostFlags } from "./flags.ts"
 import { configuredHome, type FoundWorker, findWorker } from "./locate.ts"
 import { remark, report } from "./output.ts"
-import { askOwner } from "./owner.ts"
 import { showProgress } from "./Progress.ts"
 import { Refused } from "./Refused.ts"
 import { readWords } from "./stdin.ts"
 import { sentLine, steer } from "./steer.ts"
 import { block } from "./text.ts"
-import { failIfStuck, withAgent } from "./turns.ts"
+import { asOwner, failIfStuck } from "./turns.ts"
 
 interface Input extends HostFlags {
   readonly worker: string
@@ -56,8 +56,8 @@ export const send: (input: Input) => Effect.Effect<void, unknown> = Effect.fnUnt
     message,
     trigger: input.trigger
   })
-  if (reply === undefined) return yield* withAgent(sendHere(found, message, input), input)
+  if (reply === undefined) return yield* asOwner(sendHere(found, message, input), input)
   const sent = { id, status: reply.status, triggered: reply.triggered, pending: reply.pending }
-  const next = sent.triggered ? [`It runs in the daemon. Read its outcome with: subagent show ${id}`] : []
+  const next = sent.triggered ? [`It runs in the session's owner. See it with: subagent show --follow ${id}`] : []
   yield* report(input.json, sent, [sentLine(sent), ...next])
 })

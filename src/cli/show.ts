@@ -34,6 +34,7 @@ interface Input {
   readonly target: string
   readonly session?: string
   readonly steps: boolean
+  readonly follow: boolean
   readonly json: boolean
 }
 
@@ -95,6 +96,8 @@ const showWorker = Effect.fnUntraced(function* (sessionId: string, worker: Worke
 
 export const show: (input: Input) => Effect.Effect<void, unknown> = Effect.fnUntraced(function* (input) {
   const home = yield* configuredHome
-  const { sessionId, worker } = yield* locate(home, input.target, input.session)
+  const found = locate(home, input.target, input.session)
+  if (input.follow) yield* (yield* Effect.promise(() => import("./follow.ts"))).follow(home, yield* found)
+  const { sessionId, worker } = yield* found
   yield* worker === undefined ? showSession(home, sessionId, input) : showWorker(sessionId, worker, input)
 })

@@ -1,6 +1,7 @@
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { Agent, type SetupError } from "../agent/Agent.ts"
+import { beReachable } from "../daemon/privateSocket.ts"
 import type { Stop } from "../delegation/Result.ts"
 import type { TurnResult } from "../delegation/rootTurn.ts"
 import { totalTokens } from "../delegation/Usage.ts"
@@ -13,6 +14,9 @@ export const withAgent = <A, E>(
   work: Effect.Effect<A, E, Agent | Scope.Scope>,
   flags: Partial<HostFlags>
 ): Effect.Effect<A, E | SetupError> => Effect.provide(Effect.scoped(work), Agent.layerWith(agentOptions(flags)))
+
+/** `withAgent` for a command that runs turns, which other terminals can then watch and steer. */
+export const asOwner: typeof withAgent = (work, flags) => withAgent(Effect.zipRight(beReachable, work), flags)
 
 const reasons: Readonly<Record<Exclude<Stop, "answered">, string>> = {
   deadline: "The turn was running out of time",

@@ -1,10 +1,10 @@
 import * as Effect from "effect/Effect"
 import { Agent } from "../agent/Agent.ts"
 import { undoTurn } from "../agent/review.ts"
+import { askOwner } from "../daemon/client.ts"
 import { type Input, remarkShared } from "./diff.ts"
 import { locate } from "./locate.ts"
 import { remark, report } from "./output.ts"
-import { askOwner } from "./owner.ts"
 import { counted, inline } from "./text.ts"
 import { withAgent } from "./turns.ts"
 

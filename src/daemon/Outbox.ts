@@ -1,17 +1,19 @@
 import type { Duplex } from "node:stream"
 import type { WebSocket } from "ws"
 import type { Event as AgentEvent } from "../delegation/Event.ts"
-import { eventFrame, type Reply } from "./frames.ts"
+import type { Client } from "./Backend.ts"
+import { eventFrame } from "./events.ts"
 
 /** Bytes that a client has yet to read. Past the first it misses events, and past the second it is cut off. */
 const backlogLimits = { events: 8 * 2 ** 20, replies: 64 * 2 ** 20 }
 
-/** The way to one client. Nothing here waits, so a slow client stalls nobody. */
-export interface Outbox {
-  /** Only what is already waiting counts against the limit, so a reply of any size reaches a client that reads. */
-  readonly reply: (frame: Reply) => void
-  /** The next frame after a gap is a `dropped` frame with the number of events missed. */
-  readonly event: (event: AgentEvent) => void
+/**
+ * Only what is already waiting counts against the limits, so a reply of any size reaches a client that reads.
+ * The next frame after a gap is a `dropped` frame with the number of events missed.
+ */
+export interface Outbox extends Client {
+  /** The sessions whose events come through `watched`, and so must not come twice. */
+  readonly watches: Set<string>
 }
 
 export const makeOutbox = (socket: WebSocket, stream: Duplex): Outbox => {
@@ -29,11 +31,16 @@ export const makeOutbox = (socket: WebSocket, stream: Duplex): Outbox => {
     socket.send(JSON.stringify(frame))
   }
 
+  const watches = new Set<string>()
+  const watched = (event: AgentEvent): void => {
+    if (socket.bufferedAmount > backlogLimits.events) dropped++
+    else write(eventFrame(event))
+  }
+
   return {
+    watches,
+    watched,
     reply: (frame) => (socket.bufferedAmount > backlogLimits.replies ? socket.terminate() : write(frame)),
-    event: (event) => {
-      if (socket.bufferedAmount > backlogLimits.events) dropped++
-      else write(eventFrame(event))
-    }
+    event: (event) => (watches.has(event.session_id) ? undefined : watched(event))
   }
 }

@@ -6,14 +6,13 @@ import type { TurnError } from "../agent/errors.ts"
 import type { Event as AgentEvent } from "../delegation/Event.ts"
 import { NotPermitted, SessionBusy, TurnCancelled } from "../delegation/errors.ts"
 import type { TurnResult } from "../delegation/rootTurn.ts"
-import { childId, slotNumbers } from "../delegation/Slots.ts"
 import { narrowest } from "../delegation/Tier.ts"
 import { InvalidSessionId } from "../sessions/errors.ts"
 import { isRootId } from "../sessions/Home.ts"
 import { newRootId } from "../sessions/roots.ts"
+import type { Client } from "./Backend.ts"
 import { NoTask } from "./errors.ts"
 import { type Done, type Echo, failureOf, type Request } from "./frames.ts"
-import type { Outbox } from "./Outbox.ts"
 
 /** How much is remembered of ended tasks, for clients that reconnect. The latest is kept whatever its size. */
 const recentLimits = { sessions: 1000, characters: 16_000_000 }
@@ -27,11 +26,10 @@ export interface Tasks {
   /** Accepts a task or says why not, in one step, so that the very next frame finds it running. */
   readonly start: (
     request: Request<"task">,
-    client: Outbox
-  ) => InvalidSessionId | NotPermitted | SessionBusy | undefined
+    client: Client
+  ) => Effect.Effect<undefined, InvalidSessionId | NotPermitted | SessionBusy>
   /** Has a client hear the rest of a session's task, or at once the `done` of its last. */
-  readonly follow: (request: Request<"follow">, client: Outbox) => NoTask | undefined
-  readonly leave: (client: Outbox) => void
+  readonly follow: (request: Request<"follow">, client: Client) => Effect.Effect<undefined, NoTask>
   /** Stops the turn of a root or a child, and waits. False when it had none. */
   readonly cancel: (sessionId: string) => Effect.Effect<boolean>
   readonly forget: (sessionId: string) => void
@@ -40,7 +38,7 @@ export interface Tasks {
 interface Task {
   readonly fiber: Fiber.RuntimeFiber<TurnResult, TurnError>
   /** Each with the `id` that its `done` echoes. */
-  readonly clients: Map<Outbox, Echo["id"]>
+  readonly clients: Map<Client, Echo["id"]>
 }
 
 const doneOf = (session_id: string, exit: Exit.Exit<TurnResult, TurnError>): Done => {
@@ -97,7 +95,7 @@ export const makeTasks = (agent: Agent["Type"], fork: Fork): Tasks => {
         remember(done)
         for (const [client, id] of clients) client.reply({ ...done, id })
       })
-      return undefined
+      return Effect.succeed(undefined)
     },
     follow: ({ id, session_id }, client) => {
       const task = running.get(session_id)
@@ -106,10 +104,7 @@ export const makeTasks = (agent: Agent["Type"], fork: Fork): Tasks => {
       client.reply({ type: "following", id, session_id })
       if (done !== undefined) client.reply({ ...done, id })
       if (task?.clients.has(client) === false) task.clients.set(client, id)
-      return undefined
-    },
-    leave: (client) => {
-      for (const task of running.values()) task.clients.delete(client)
+      return Effect.succeed(undefined)
     },
     cancel: (sessionId) =>
       Effect.suspend(() => {
@@ -117,9 +112,7 @@ export const makeTasks = (agent: Agent["Type"], fork: Fork): Tasks => {
         // A task that has yet to open its turn has only its fiber to stop.
         if (task !== undefined)
           return Effect.zipRight(agent.cancel(sessionId), Effect.map(Fiber.interrupt(task.fiber), Exit.isFailure))
-        const hasTriggered =
-          isRootId(sessionId) && slotNumbers.some((slot) => agent.running.has(childId(sessionId, slot)))
-        return hasTriggered ? Effect.as(agent.close(sessionId), true) : agent.cancel(sessionId)
+        return Effect.succeed(false)
       }),
     forget
   }

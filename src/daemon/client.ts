@@ -1,17 +1,24 @@
+// Asks and watches whichever process owns a session: `run`, `chat`, `mcp` or `serve`.
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
 import type { WebSocket } from "ws"
+import type { Listener } from "../delegation/Event.ts"
 import type { StorageFailed } from "../delegation/errors.ts"
 import { within } from "../delegation/within.ts"
-import type { Home } from "../sessions/Home.ts"
-import { type Address, liveAddress } from "./address.ts"
-import { DaemonUnreachable } from "./errors.ts"
+import { onDisk } from "../sessions/disk.ts"
+import { SessionLocked } from "../sessions/errors.ts"
+import { type Home, isRootId, lockPath, rootDir } from "../sessions/Home.ts"
+import { liveHolder, pidOf } from "../sessions/lock.ts"
+import { OwnerUnreachable } from "./errors.ts"
+import { type EventFrame, eventIn } from "./events.ts"
 import type { Replies, Reply, Request } from "./frames.ts"
+import { connectTo } from "./privateSocket.ts"
 
 const replySeconds = 30
 
-/** The daemon's `error` frame, under the tag and with the message that the error had there. */
-export class DaemonRefusal extends Error {
+/** The owner's `error` frame, under the tag and with the message that the error had there. */
+export class OwnerRefusal extends Error {
   readonly _tag: string
 
   constructor(tag: string, message: string) {
@@ -20,39 +27,104 @@ export class DaemonRefusal extends Error {
   }
 }
 
-export type AskError = DaemonRefusal | DaemonUnreachable | StorageFailed
+/** `SessionLocked` is for an owner that takes no requests, such as a program that embeds the library. */
+export type AskError = OwnerRefusal | OwnerUnreachable | SessionLocked | StorageFailed
 
-/** Sends one request to the home's daemon and returns its reply, or `undefined` when no live daemon serves the home. */
-export const askDaemon = <R extends Request<keyof Replies>>(
+const holderOf = (home: Home, id: string): Effect.Effect<string | undefined, StorageFailed> =>
+  onDisk(rootDir(home, id), () => (isRootId(id) ? liveHolder(lockPath(rootDir(home, id))) : undefined))
+
+interface Line {
+  readonly holder: string
+  /** Its handshake is still under way, so listeners that are added at once miss nothing. */
+  readonly socket: WebSocket
+}
+
+const dial = (home: Home, sessionId: string): Effect.Effect<Line | undefined, AskError, Scope.Scope> =>
+  Effect.gen(function* () {
+    const holder = yield* holderOf(home, sessionId)
+    if (holder === undefined) return undefined
+    const { WebSocket } = yield* Effect.promise(() => import("ws"))
+    const stream = yield* Effect.acquireRelease(
+      Effect.promise(() => connectTo(home, holder).catch(() => undefined)),
+      (stream) => Effect.sync(() => stream?.destroy())
+    )
+    if (stream !== undefined) {
+      const socket = new WebSocket("ws://owner", { createConnection: () => stream, maxPayload: 0 })
+      return { holder, socket: socket.on("error", () => {}) }
+    }
+    // A process that is ending closes its socket just before it gives up its sessions.
+    yield* Effect.sleep("250 millis")
+    if ((yield* holderOf(home, sessionId)) !== holder) return yield* dial(home, sessionId)
+    return yield* new SessionLocked({ sessionId, pid: pidOf(holder) })
+  })
+
+type Frame = Reply | EventFrame | { readonly type: "dropped" }
+
+/** Sends a request and waits for its reply. `onOther` gets all other frames, for as long as the line is open. */
+const exchange = (
+  { holder, socket }: Line,
+  request: Request,
+  onOther: (frame: Frame) => void
+): Effect.Effect<Reply, AskError> => {
+  const unreachable = (reason: string): OwnerUnreachable => new OwnerUnreachable({ pid: pidOf(holder), reason })
+  const id = "ask"
+  const reply = Effect.async<Reply, AskError>((resume) => {
+    const send = (): void => socket.send(JSON.stringify({ ...request, id }))
+    if (socket.readyState === socket.OPEN) send()
+    socket.on("open", send).on("close", () => resume(unreachable("it closed the connection")))
+    socket.on("message", (data: Buffer) => {
+      const frame = JSON.parse(data.toString()) as Frame
+      if (!("id" in frame) || frame.id !== id) onOther(frame)
+      else if (frame.type === "error") resume(Effect.fail(new OwnerRefusal(frame.error, frame.message)))
+      else resume(Effect.succeed({ ...frame, id: request.id }))
+    })
+  })
+  return within(reply, Duration.seconds(replySeconds), () => unreachable(`nothing came in ${replySeconds}s`))
+}
+
+/** Puts one request to the session's owner. `undefined` means that it has none, so the caller may open it. */
+export const askOwner = <R extends Request<keyof Replies> & { readonly session_id: string }>(
   home: Home,
   request: R
 ): Effect.Effect<Replies[R["type"]] | undefined, AskError> =>
-  Effect.gen(function* () {
-    const address = yield* liveAddress(home)
-    if (address === undefined) return undefined
-    const { WebSocket } = yield* Effect.promise(() => import("ws"))
-    const asking = Effect.acquireUseRelease(
-      Effect.sync(() => new WebSocket(address.url)),
-      (socket) => exchange(socket, address, request),
-      (socket) => Effect.sync(() => socket.terminate())
+  Effect.scoped(
+    Effect.flatMap(dial(home, request.session_id), (line) =>
+      line === undefined
+        ? Effect.succeed(undefined)
+        : Effect.map(
+            exchange(line, request, () => {}),
+            (reply) => reply as Replies[R["type"]]
+          )
     )
-    const silent = () => new DaemonUnreachable({ pid: address.pid, reason: `nothing came in ${replySeconds}s` })
-    const reply = yield* within(asking, Duration.seconds(replySeconds), silent)
-    return reply as Replies[R["type"]]
-  })
+  )
 
-const exchange = (socket: WebSocket, { token, pid }: Address, request: Request): Effect.Effect<Reply, AskError> =>
-  Effect.async((resume) => {
-    const id = "ask"
-    socket.on("open", () => {
-      socket.send(JSON.stringify({ type: "auth", token }))
-      socket.send(JSON.stringify({ ...request, id }))
-    })
-    socket.on("message", (data: Buffer) => {
-      const reply = JSON.parse(data.toString()) as Reply
-      if (reply.type === "error") resume(Effect.fail(new DaemonRefusal(reply.error, reply.message)))
-      else if (reply.id === id) resume(Effect.succeed({ ...reply, id: request.id }))
-    })
-    socket.on("error", (error) => resume(new DaemonUnreachable({ pid, reason: error.message })))
-    socket.on("close", () => resume(new DaemonUnreachable({ pid, reason: "it closed the connection" })))
-  })
+export interface Watch {
+  /** Waits until the events stop: the owner has ended or given the session up, or some were dropped. Then watch again. */
+  readonly ended: Effect.Effect<void>
+}
+
+/**
+ * Gives `listener` the session's snapshot, returns, and goes on with its events until the scope closes.
+ * `undefined` means that it has no owner, so all that there is to know is on disk.
+ */
+export const watchOwner: (
+  home: Home,
+  sessionId: string,
+  listener: Listener
+) => Effect.Effect<Watch | undefined, AskError, Scope.Scope> = Effect.fnUntraced(function* (home, sessionId, listener) {
+  const line = yield* dial(home, sessionId)
+  if (line === undefined) return undefined
+  const ended = Effect.unsafeMakeLatch()
+  line.socket.on("close", () => ended.unsafeOpen())
+  yield* exchange(line, { type: "watch", session_id: sessionId }, (frame) =>
+    frame.type === "dropped" ? ended.unsafeOpen() : listener(eventIn(frame as EventFrame))
+  )
+  const isGivenUp = Effect.map(holderOf(home, sessionId), (holder) => holder !== line.holder)
+  yield* Effect.repeat(Effect.delay(isGivenUp, "1 second"), { until: (isSo) => isSo }).pipe(
+    Effect.ignore,
+    Effect.zipRight(ended.open),
+    Effect.interruptible,
+    Effect.forkScoped
+  )
+  return { ended: ended.await }
+})

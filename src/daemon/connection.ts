@@ -5,17 +5,30 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Exit from "effect/Exit"
-import * as FiberId from "effect/FiberId"
+import type * as Fiber from "effect/Fiber"
+import * as Scope from "effect/Scope"
 import type { WebSocket } from "ws"
 import type { Tagged } from "../delegation/Result.ts"
+import type { Backend, Order } from "./Backend.ts"
 import { BadFrame, ShuttingDown, Unauthorized } from "./errors.ts"
-import { type Echo, failureOf, type Replies, type Request, readFrame } from "./frames.ts"
+import { type Echo, failureOf, type Request, readFrame } from "./frames.ts"
 import { makeOutbox } from "./Outbox.ts"
-import { cancel, type Hub, remove, send, status, undo } from "./operations.ts"
 
 const authSeconds = 10
 const bytesBeforeAuth = 4096
 const policyViolation = 1008
+
+export interface Connection {
+  readonly socket: WebSocket
+  readonly stream: Duplex
+  readonly backend: Backend
+  /** Without one the client is trusted from the start, and any `auth` will do. */
+  readonly token: string | undefined
+  /** Closes when the client leaves. */
+  readonly scope: Scope.Scope
+  /** Starts a request at once, in a fiber that outlives the connection. */
+  readonly fork: <A, E>(effect: Effect.Effect<A, E>) => Fiber.RuntimeFiber<A, E>
+}
 
 const digest = (text: string): Buffer => createHash("sha256").update(text).digest()
 
@@ -23,9 +36,9 @@ const digest = (text: string): Buffer => createHash("sha256").update(text).diges
 const isToken = (given: string, token: string): boolean => timingSafeEqual(digest(given), digest(token))
 
 /** Serves one client until it leaves. Requests start in the order in which they arrive, and only a `send` waits for another. */
-export const serveConnection = (hub: Hub, socket: WebSocket, stream: Duplex): void => {
+export const serveConnection = ({ socket, stream, backend, token, scope, fork }: Connection): void => {
   const client = makeOutbox(socket, stream)
-  let state: "new" | "trusted" | "refused" = "new"
+  let state: "new" | "trusted" | "refused" = token === undefined ? "trusted" : "new"
   let bytes = 0
 
   const fail = (echo: Echo, cause: Cause.Cause<Tagged>): void =>
@@ -37,11 +50,10 @@ export const serveConnection = (hub: Hub, socket: WebSocket, stream: Duplex): vo
     socket.close(policyViolation, "Unauthorized")
   }
 
-  const deadline = hub.fork(
-    Effect.map(Effect.sleep(Duration.seconds(authSeconds)), () => {
-      if (state === "new") refuse({}, `No auth frame came within ${authSeconds}s.`)
-    })
-  )
+  const deadline = Effect.map(Effect.sleep(Duration.seconds(authSeconds)), () => {
+    if (state === "new") refuse({}, `No auth frame came within ${authSeconds}s.`)
+  })
+  if (state === "new") fork(Effect.forkIn(deadline, scope))
 
   // This runs after `ws` has read the same chunk, so a large frame that follows `auth` at once is not counted.
   const limitStranger = (chunk: Buffer): void => {
@@ -51,19 +63,9 @@ export const serveConnection = (hub: Hub, socket: WebSocket, stream: Duplex): vo
 
   const authenticate = (echo: Echo, request: Request | undefined): void => {
     if (request?.type !== "auth") return refuse(echo, "The first frame was not auth.")
-    if (!isToken(request.token, hub.token)) return refuse(echo, "The token is wrong.")
+    if (token !== undefined && !isToken(request.token, token)) return refuse(echo, "The token is wrong.")
     state = "trusted"
-    deadline.unsafeInterruptAsFork(FiberId.none)
     client.reply({ type: "auth_ok", ...echo })
-  }
-
-  const answer = (echo: Echo, operation: Effect.Effect<Replies[keyof Replies], Tagged>): undefined => {
-    hub.fork(operation).addObserver(
-      Exit.match({
-        onFailure: (cause) => fail(echo, cause),
-        onSuccess: (reply) => client.reply({ ...reply, ...echo })
-      })
-    )
   }
 
   let lastSend: Effect.Effect<void> = Effect.void
@@ -75,41 +77,37 @@ export const serveConnection = (hub: Hub, socket: WebSocket, stream: Duplex): vo
     return Effect.ensuring(Effect.zipRight(earlier, sending), sent.open)
   }
 
-  /** Returns the refusal, if the request is refused at once. */
-  const dispatch = (echo: Echo, request: Request): Tagged | undefined => {
-    if (hub.isClosing()) return new ShuttingDown()
-    switch (request.type) {
-      case "auth":
-        return new BadFrame({ problem: "this connection has already sent auth" })
-      case "task":
-        return hub.tasks.start(request, client)
-      case "follow":
-        return hub.tasks.follow(request, client)
-      case "cancel":
-        return answer(echo, cancel(hub, request, client))
-      case "send":
-        return answer(echo, inOrder(send(hub, request, client)))
-      case "delete":
-        return answer(echo, remove(hub, request, client))
-      case "undo":
-        return answer(echo, undo(hub, request, client))
-      case "status":
-        return answer(echo, status(hub, request, client))
-    }
+  const dispatch = (echo: Echo, request: Order): void => {
+    if (request.type === "watch") client.watches.add(request.session_id)
+    const work = Scope.extend(
+      Effect.suspend(() => backend(request, client)),
+      scope
+    )
+    fork(request.type === "send" ? inOrder(work) : work).addObserver(
+      Exit.match({
+        onFailure: (cause) => {
+          if (request.type === "watch") client.watches.delete(request.session_id)
+          fail(echo, cause)
+        },
+        onSuccess: (reply) => reply && client.reply({ ...echo, ...reply })
+      })
+    )
   }
 
   socket.on("message", (data: Buffer) => {
     if (state === "refused") return
-    const { echo, request } = readFrame(data.toString())
-    if (state === "new") return authenticate(echo, Either.getOrUndefined(request))
-    const refusal = Either.isLeft(request) ? request.left : dispatch(echo, request.right)
-    if (refusal !== undefined) fail(echo, Cause.fail(refusal))
+    const { echo, request: decoded } = readFrame(data.toString())
+    if (state === "new") return authenticate(echo, Either.getOrUndefined(decoded))
+    if (Either.isLeft(decoded)) return fail(echo, Cause.fail(decoded.left))
+    const request = decoded.right
+    const repeated = (problem: string): void => fail(echo, Cause.fail(new BadFrame({ problem })))
+    if (request.type === "auth")
+      return token === undefined ? authenticate(echo, request) : repeated("this connection has already sent auth")
+    if (request.type === "watch" && client.watches.has(request.session_id))
+      return repeated("this connection already watches that session")
+    dispatch(echo, request)
   })
   stream.on("data", limitStranger)
   // For a frame that is too large or breaks the protocol, `ws` has already sent the close code that says so.
   socket.on("error", () => {})
-  socket.on("close", () => {
-    deadline.unsafeInterruptAsFork(FiberId.none)
-    hub.tasks.leave(client)
-  })
 }

@@ -21,12 +21,12 @@ export class CannotListen extends Schema.TaggedError<CannotListen>()("CannotList
 
 export type DaemonError = DaemonRunning | CannotListen | StorageFailed
 
-export class DaemonUnreachable extends Schema.TaggedError<DaemonUnreachable>()("DaemonUnreachable", {
+export class OwnerUnreachable extends Schema.TaggedError<OwnerUnreachable>()("OwnerUnreachable", {
   pid: Schema.Number,
   reason: Schema.String
 }) {
   override get message(): string {
-    return `The daemon, process ${this.pid}, did not answer: ${this.reason}. Try again, or restart it.`
+    return `The session's owner, process ${this.pid}, did not answer: ${this.reason}. Try again, or stop that process.`
   }
 }
 

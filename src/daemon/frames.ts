@@ -6,7 +6,6 @@ import * as Either from "effect/Either"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
-import type { Event as AgentEvent, Happening, Origin } from "../delegation/Event.ts"
 import type { Listing } from "../delegation/inspect.ts"
 import type { Tagged } from "../delegation/Result.ts"
 import type { TurnResult } from "../delegation/rootTurn.ts"
@@ -34,6 +33,7 @@ const requests = {
   auth: frame("auth", { token: Schema.String }),
   task: frame("task", { session_id: Schema.optional(Name), cwd: Cwd, prompt: Prompt, sandbox: Schema.optional(Tier) }),
   follow: frame("follow", { session_id: Name }),
+  watch: frame("watch", { session_id: Name }),
   cancel: frame("cancel", { session_id: Name, worker: Schema.optional(Name) }),
   send: frame("send", { session_id: Name, to: Name, message: Schema.String, trigger: Schema.optional(Schema.Boolean) }),
   delete: frame("delete", { session_id: Name, worker: Schema.optional(Name) }),
@@ -74,6 +74,8 @@ export interface Health {
 
 /** The direct reply to each request that has no other. */
 export interface Replies {
+  /** It comes after the snapshot. */
+  readonly watch: { readonly type: "watching" }
   readonly cancel: {
     readonly type: "cancelled"
     /** Of a session: whether it had a turn to stop. */
@@ -100,10 +102,6 @@ export type Reply = Echo &
     | Done
     | Replies[keyof Replies]
   )
-
-/** A worker's events have types of their own, so a client that knows nothing of workers cannot take them for the root's. */
-export const eventFrame = (event: AgentEvent): Origin & { readonly type: `${"" | "worker_"}${Happening["type"]}` } =>
-  event.worker === undefined || event.type === "worker" ? event : { ...event, type: `worker_${event.type}` }
 
 export const failureOf = (cause: Cause.Cause<Tagged>, onInterrupt: () => Tagged): Failure => {
   const error = Cause.isInterruptedOnly(cause) ? onInterrupt() : Option.getOrUndefined(Cause.failureOption(cause))

@@ -15,7 +15,7 @@ const startOf = (pid: number): string | undefined => {
 /** This process, as a holder of locks. */
 export const me: string = `${process.pid}-${startOf(process.pid) ?? ""}`
 
-const pidOf = (holder: string): number => Number.parseInt(holder, 10)
+export const pidOf = (holder: string): number => Number.parseInt(holder, 10)
 
 const hasProcess = (pid: number): boolean => {
   try {
@@ -36,10 +36,15 @@ export const isAlive = (holder: string): boolean => {
 /** A lock is a symbolic link, since making one is atomic and stores its holder in the same step. */
 const holderOf = (path: string): string | undefined => unlessGone(() => readlinkSync(path))
 
+export const liveHolder = (path: string): string | undefined => {
+  const holder = holderOf(path)
+  return holder !== undefined && isAlive(holder) ? holder : undefined
+}
+
 /** The pid of the live process that holds the lock, if one does. */
 export const lockOwner = (path: string): number | undefined => {
-  const holder = holderOf(path)
-  return holder !== undefined && isAlive(holder) ? pidOf(holder) : undefined
+  const holder = liveHolder(path)
+  return holder === undefined ? undefined : pidOf(holder)
 }
 
 export type Locked = { readonly _tag: "Taken" } | { readonly _tag: "Held"; readonly pid: number }

@@ -27,8 +27,6 @@ describe("operating on stored sessions", () => {
       writeFileSync(`${home}/sessions/broken/meta.json`, "{")
       const run = yield* spawned(["run", "--session", "s", "go"])
       yield* run.prints("stderr", "inner: started")
-      const refused = yield* subagent(["cancel", "inner"])
-      expect([refused.code, refused.stderr]).toEqual([1, expect.stringContaining(`process ${run.child.pid}`)])
 
       run.child.kill("SIGKILL")
       yield* run.ended

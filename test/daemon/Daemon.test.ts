@@ -1,12 +1,10 @@
 import { spawn } from "node:child_process"
-import { once } from "node:events"
 import { existsSync, statSync } from "node:fs"
-import { createServer } from "node:net"
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
-import { askDaemon } from "../../src/daemon/client.ts"
+import { liveAddress } from "../../src/daemon/address.ts"
 import { serve } from "../../src/daemon/Daemon.ts"
 import { Agent } from "../../src/node.ts"
 import { Reply } from "../../src/testing/index.ts"
@@ -99,36 +97,16 @@ describe("the daemon", () => {
       expect(existsSync(`${home}/daemon.json`)).toBe(false)
     })
   )
-})
 
-describe("askDaemon", () => {
-  it.scopedLive("returns the reply, and fails with the tag and message of an error frame", () =>
-    Effect.gen(function* () {
-      const { agent } = yield* makeDaemon()
-      expect(yield* askDaemon(agent.home, { type: "status" })).toMatchObject({ type: "status", pid: process.pid })
-      const error = yield* Effect.flip(askDaemon(agent.home, { type: "delete", session_id: "nope" }))
-      expect([error._tag, error.message]).toEqual(["UnknownSession", expect.stringContaining('"nope"')])
-    })
-  )
-
-  it.scopedLive("never connects to a dead daemon's port, and the stale file blocks no new daemon", () =>
+  it.scopedLive("that was killed is not taken for alive, and its stale file blocks no new daemon", () =>
     Effect.gen(function* () {
       const { home, address, child, exited, start } = yield* builtDaemon
       child.kill("SIGKILL")
       yield* exited
-      let visits = 0
-      const successor = createServer((socket) => {
-        visits++
-        socket.destroy()
-      })
-      yield* Effect.addFinalizer(() => Effect.sync(() => successor.close()))
-      yield* Effect.promise(() => once(successor.listen(Number(new URL(address.url).port), "127.0.0.1"), "listening"))
-
       const agent = yield* start()
-      expect(addressIn(home)).toEqual(address)
-      expect([yield* askDaemon(agent.home, { type: "status" }), visits]).toEqual([undefined, 0])
+      expect([addressIn(home), yield* liveAddress(agent.home)]).toEqual([address, undefined])
       yield* Effect.provideService(serve({}), Agent, agent)
-      expect((yield* askDaemon(agent.home, { type: "status" }))?.pid).toBe(process.pid)
+      expect((yield* liveAddress(agent.home))?.pid).toBe(process.pid)
     })
   )
 })

@@ -1,9 +1,9 @@
 import { existsSync, writeFileSync } from "node:fs"
 import { expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
-import { askDaemon } from "../../src/daemon/client.ts"
 import { Reply } from "../../src/testing/index.ts"
 import { eventually } from "../agent/stage.ts"
+import { addressIn, logIn } from "../daemon/peer.ts"
 import { describeFenced } from "../sandbox/enforcer.ts"
 import { makeProject, usedRepository } from "./project.ts"
 
@@ -151,7 +151,7 @@ describeFenced("the diff and undo commands", () => {
       yield* agent.close("s")
       const daemon = yield* spawned(["serve", "--port", "0"])
       yield* daemon.prints("stdout", "ws://")
-      yield* askDaemon(agent.home, { type: "cancel", session_id: "s", worker: id })
+      yield* (yield* logIn(addressIn(home))).ask({ type: "cancel", session_id: "s", worker: id })
       expect(yield* json("undo", id)).toMatchObject({ status: "undone", files: ["a"] })
       expect(sh(`cat a; readlink ${home}/sessions/s/owner`)).toContain(`old\n${daemon.child.pid}-`)
     })

@@ -13,7 +13,7 @@ import { Progress } from "../Progress.ts"
 import { Refused } from "../Refused.ts"
 import { type Row, widthOn } from "../Screen.ts"
 import { complaint, counted, inline } from "../text.ts"
-import { summary, withAgent } from "../turns.ts"
+import { asOwner, summary } from "../turns.ts"
 import { plainDisplay, terminalDisplay } from "./Display.ts"
 import { type Editor, makeEditor } from "./Editor.ts"
 import { parseSlash, runSlash } from "./slash.ts"
@@ -104,7 +104,7 @@ const converse = Effect.fnUntraced(function* (
 }, Effect.scoped)
 
 export const chat = (input: Input): Effect.Effect<void, unknown> =>
-  withAgent(
+  asOwner(
     Effect.gen(function* () {
       const agent = yield* Agent
       const terminal = process.stdin.isTTY && isTerminal(process.stdout)

@@ -1,0 +1,136 @@
+import * as Effect from "effect/Effect"
+import * as ExecutionStrategy from "effect/ExecutionStrategy"
+import * as Scope from "effect/Scope"
+import type { Agent } from "../agent/Agent.ts"
+import { undoTurn } from "../agent/review.ts"
+import type { Listener } from "../delegation/Event.ts"
+import { NotPermitted } from "../delegation/errors.ts"
+import type { Tagged } from "../delegation/Result.ts"
+import { childId, slotNumbers } from "../delegation/Slots.ts"
+import { isActive } from "../delegation/Worker.ts"
+import { isRootId } from "../sessions/Home.ts"
+import type { Backend, Client } from "./Backend.ts"
+import type { Replies, Request, Turn } from "./frames.ts"
+import type { Tasks } from "./Tasks.ts"
+
+interface Machine {
+  readonly agent: Agent["Type"]
+  readonly connections: () => number
+  readonly tasks: Tasks | undefined
+}
+
+type Operation<Type extends keyof Replies> = (
+  machine: Machine,
+  request: Request<Type>,
+  client: Client
+) => Effect.Effect<Replies[Type], Tagged, Scope.Scope>
+
+const cancelSession = ({ agent, tasks }: Machine, sessionId: string): Effect.Effect<boolean> => {
+  if (tasks?.running.has(sessionId)) return tasks.cancel(sessionId)
+  const hasOnlyWorkers =
+    isRootId(sessionId) &&
+    !agent.running.has(sessionId) &&
+    slotNumbers.some((slot) => agent.running.has(childId(sessionId, slot)))
+  return hasOnlyWorkers ? Effect.as(agent.close(sessionId), true) : agent.cancel(sessionId)
+}
+
+const cancel: Operation<"cancel"> = (machine, { session_id, worker }) =>
+  worker === undefined
+    ? Effect.map(cancelSession(machine, session_id), (stopped) => ({ type: "cancelled", stopped }))
+    : machine.agent
+        .use({ sessionId: session_id }, (_, delegation) => delegation.cancel(session_id, worker))
+        .pipe(Effect.map(({ id, status }) => ({ type: "cancelled", worker: id, status })))
+
+const remove: Operation<"delete"> = ({ agent, tasks }, { session_id, worker }) =>
+  worker === undefined
+    ? Effect.gen(function* () {
+        if (tasks?.running.has(session_id)) yield* tasks.cancel(session_id)
+        yield* agent.remove(session_id)
+        tasks?.forget(session_id)
+        return { type: "deleted" }
+      })
+    : agent
+        .use({ sessionId: session_id }, (_, delegation) => delegation.delete(session_id, worker))
+        .pipe(Effect.map(({ id, undelivered }) => ({ type: "deleted", worker: id, undelivered })))
+
+const undo: Operation<"undo"> = ({ agent }, { session_id, worker, turn }) =>
+  Effect.map(undoTurn(agent, { sessionId: session_id, worker, turn }), (undone) => ({ type: "undone", ...undone }))
+
+/** A turn that a client triggered is part of no task, so the client hears of it here, unless it follows one. */
+const relayTurn = (tasks: Tasks | undefined, worker: string, client: Client): Listener => {
+  let hasEnded = false
+  return (event) => {
+    if (hasEnded || event.worker !== worker) return
+    if (!tasks?.running.get(event.session_id)?.clients.has(client)) client.event(event)
+    hasEnded = event.type === "worker" && !isActive(event.row)
+  }
+}
+
+const send: Operation<"send"> = ({ agent, tasks }, { session_id, to, message, trigger }, client) =>
+  agent.use({ sessionId: session_id }, (_, delegation) =>
+    Effect.gen(function* () {
+      const { id, ...sent } = yield* delegation.steer(session_id, { to, message, trigger })
+      if (sent.triggered) {
+        const relay = yield* Scope.fork(yield* Effect.scope, ExecutionStrategy.sequential)
+        yield* Scope.extend(agent.listen(session_id, relayTurn(tasks, id, client)), relay)
+        yield* Effect.forkScoped(Scope.use(delegation.drain(session_id), relay))
+      }
+      return { type: "sent", worker: id, ...sent }
+    })
+  )
+
+const watch: Operation<"watch"> = ({ agent }, { session_id }, client) =>
+  Effect.as(
+    agent.use({ sessionId: session_id }, (_, delegation) => delegation.watch(session_id, client.watched)),
+    { type: "watching" }
+  )
+
+/** Each level below the root adds `sub-` before a session's id, and its slot after it. */
+const rootOf = (sessionId: string): string =>
+  sessionId.startsWith("sub-") ? rootOf(sessionId.slice(4, -2)) : sessionId
+
+const status: Operation<"status"> = Effect.fnUntraced(function* ({ agent, tasks, connections }, { session_id }) {
+  const all = Array.from(
+    agent.running.values(),
+    ({ sessionId, startedAt, activity }): Turn => ({ session_id: sessionId, started_at: startedAt, activity })
+  )
+  if (session_id === undefined) {
+    const { heapUsed, rss } = process.memoryUsage()
+    const counts = { connections: connections(), tasks: tasks?.running.size ?? 0, running_turns: all.length }
+    return { type: "status", turns: all, pid: process.pid, heap_used: heapUsed, rss, ...counts }
+  }
+  const turns = all.filter((turn) => rootOf(turn.session_id) === session_id)
+  const reply = { type: "status", running: tasks?.running.has(session_id) ?? false, turns } as const
+  // Listing the workers of an idle session would take it away from other processes.
+  if (turns.length === 0) return reply
+  const { workers } = yield* agent.use({ sessionId: session_id }, (_, delegation) => delegation.list(session_id))
+  return { ...reply, workers }
+})
+
+const noTasks = (): NotPermitted =>
+  new NotPermitted({ reason: "This process takes no tasks. Send them to a daemon: subagent serve" })
+
+/** Carries out requests on this machine's agent. Only a daemon has `tasks`. */
+export const localBackend = (agent: Agent["Type"], connections: () => number, tasks: Tasks | undefined): Backend => {
+  const machine = { agent, connections, tasks }
+  return (request, client) => {
+    switch (request.type) {
+      case "task":
+        return tasks?.start(request, client) ?? noTasks()
+      case "follow":
+        return tasks?.follow(request, client) ?? noTasks()
+      case "watch":
+        return watch(machine, request, client)
+      case "cancel":
+        return cancel(machine, request, client)
+      case "send":
+        return send(machine, request, client)
+      case "delete":
+        return remove(machine, request, client)
+      case "undo":
+        return undo(machine, request, client)
+      case "status":
+        return status(machine, request, client)
+    }
+  }
+}
