@@ -1,0 +1,40 @@
+import { mkdirSync, readdirSync, writeFileSync } from "node:fs"
+import { expect, it } from "@effect/vitest"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import { makeSnapshots } from "../../src/workspace/Snapshots.ts"
+import { temporaryFolder } from "../agent/stage.ts"
+
+const [slow, quick, writer] = ["slow", "quick", "writer"].map((id) => ({ line: [id], turn: 1 }))
+
+it.scopedLive("a change counts for each command that ran beside it, and a tool's write only for its own turn", () =>
+  Effect.gen(function* () {
+    const base = yield* temporaryFolder
+    const site = { store: `${base}/store`, workspace: `${base}/project`, repository: undefined, hidden: [] }
+    mkdirSync(site.workspace)
+    const snapshots = makeSnapshots()
+    const make = (name: string) => Effect.sync(() => writeFileSync(`${site.workspace}/${name}`, name))
+    const begun = yield* Deferred.make<void>()
+    const heard: Array<string> = []
+    const work = make("alone").pipe(Effect.zipRight(Deferred.succeed(begun, undefined)), Effect.zipRight(Effect.never))
+    const running = yield* Effect.fork(
+      snapshots.command(site, [slow!], work, (files) => Effect.sync(() => heard.push(...files)))
+    )
+    yield* Deferred.await(begun)
+    yield* snapshots.write(site, [writer!], `${site.workspace}/written`, make("written"))
+    yield* snapshots.command(site, [quick!], make("both"), () => Effect.void)
+    yield* Fiber.interrupt(running)
+
+    expect(heard).toEqual(["alone", "both"])
+    expect(
+      yield* Effect.forEach([slow!, quick!, writer!], (turn) => snapshots.diff(site, turn, () => true))
+    ).toMatchObject([
+      { files: ["alone", "both"], shared: ["both"] },
+      { files: ["both"], shared: ["both"] },
+      { files: ["written"], shared: [] }
+    ])
+    yield* snapshots.undo(site, slow!, [], () => true)
+    expect(readdirSync(site.workspace)).toEqual(["written"])
+  })
+)
