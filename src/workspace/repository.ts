@@ -25,12 +25,13 @@ const inCommon = ({ repository }: Site, name: string): string | undefined =>
 
 const matched = Effect.fnUntraced(function* (site: Site, top: string, paths: ReadonlyArray<string>) {
   // Without "./", a name that starts with a colon would be read as an instruction.
-  const spelled = (path: string): string => `./${childOf(fromText(relative(top, site.workspace)), path)}`
-  const input = paths.map((path) => `${spelled(path).replace(/(?<=..)\/$/, "")}\0`).join("")
+  const above = fromText(relative(top, site.workspace))
+  const spelled = (path: string): string => `./${path === "" ? above : childOf(above, path)}`
+  const input = paths.map((path) => `${spelled(path)}\0`).join("")
   const env = { ...userSettings(), GIT_WORK_TREE: top }
   const args = ["check-ignore", "--no-index", "--stdin", "-z"]
   const ignored = new Set(records(yield* git(site, args, { input, cwd: top, env, maxCode: 1 })))
-  return paths.filter((path) => ignored.has(spelled(path).replace(/(?<=..)\/$/, "")))
+  return paths.filter((path) => ignored.has(spelled(path)))
 })
 
 /** Those of `paths` that an ignore rule matches. The rules of a repository that ignores the whole workspace do not count. */

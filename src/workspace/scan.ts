@@ -54,11 +54,17 @@ export const scan: (
   const began = Date.now()
   const hidden = new Set(site.hidden.map((real) => pathIn(site, real)))
   const found: Found = new Map()
-  const toRead: Array<Sighting> = []
+  /** Each as it will be seen if the seed has it. Holding on to every `Stats` would cost a quarter of the time. */
+  const toRead: Array<[path: string, file: Seen]> = []
   const toJudge: Array<Sighting> = []
   const toVisit: Array<string> = []
 
   const omit = ([path, stat]: Sighting): void => void found.set(path, seen(unkept("omitted"), stat, began))
+
+  const read = ([path, stat]: Sighting): void => {
+    const kind = stat.isFile() ? "file" : "omitted"
+    toRead.push([path, seen({ kind, mode: modeOf(stat), oid: "", size: stat.size }, stat, began)])
+  }
 
   const list = (path: string): { readonly names: ReadonlyArray<string>; readonly oid: string } => {
     const objects = objectsAround(path)
@@ -71,7 +77,7 @@ export const scan: (
     found.set(path, seen({ kind: "folder", mode: modeOf(stat), oid, size: 0 }, stat, began))
     // A lock that came back would stop git for good.
     const wanted = isHistory(`${path}/`) ? names.filter((name) => !name.endsWith(".lock")) : names
-    for (const name of wanted) if (!entries.has(childOf(path, name))) toVisit.push(childOf(path, name))
+    for (const child of wanted.map((name) => childOf(path, name))) if (!entries.has(child)) toVisit.push(child)
   }
 
   /** Such a folder is kept even if it is ignored, since an undo must clear it away to bring the file back. */
@@ -79,7 +85,8 @@ export const scan: (
 
   const visit = (path: string): void => {
     const known = entries.get(path)
-    const isOrphan = path !== "" && found.has(parentOf(path)) && found.get(parentOf(path))?.kind !== "folder"
+    const parent = parentOf(path)
+    const isOrphan = path !== "" && found.has(parent) && found.get(parent)?.kind !== "folder"
     const looked = unless(unreadable, () => ({ stat: isOrphan ? undefined : statAt(absolute(site, path)) }))
     if (looked === undefined) return
     const { stat } = looked
@@ -99,7 +106,7 @@ export const scan: (
     else if (isInDoubt && !isHistory(`${path}/`)) toJudge.push([path, stat])
     else if (stat.isDirectory()) enter([path, stat])
     else if (stat.size > maxFileBytes) omit([path, stat])
-    else toRead.push([path, stat])
+    else read([path, stat])
   }
 
   const common = site.repository?.dirs && pathIn(site, site.repository.dirs.common)
@@ -122,22 +129,23 @@ export const scan: (
       const [path, stat] = sighting
       if (ignored.has(path) && !tracked.has(path)) omit(sighting)
       else if (stat.isDirectory()) enter(sighting)
-      else toRead.push(sighting)
+      else read(sighting)
     })
     yield* walk
   }
 
   const { blobs, writtenAt } = yield* Fiber.join(seeding)
-  const unseeded = toRead.filter(([path, stat]) => {
+  const unseeded = toRead.filter(([path, file]) => {
     const blob = blobs.get(path)
-    if (blob?.size !== stat.size || stat.ctimeMs >= writtenAt || !stat.isFile()) return true
-    found.set(path, seen({ kind: "file", mode: modeOf(stat), oid: blob.oid, size: blob.size }, stat, began))
+    if (blob?.size !== file.size || file.ctime === 0 || file.ctime >= writtenAt || file.kind !== "file") return true
+    found.set(path, Object.assign(file, blob))
     return false
   })
   const bytes = unseeded.reduce((sum, [, { size }]) => sum + (size > maxFileBytes ? 0 : size), 0)
   if (entries.size === 0 && bytes > maxFirstBytes) return yield* tooMuch("4 GiB that is not committed")
-  yield* inSlices(unseeded, ([path, stat]) => {
-    const known = entries.get(path)
+  yield* inSlices(unseeded, ([path]) => {
+    const [known, stat] = [entries.get(path), statAt(absolute(site, path))]
+    if (stat === undefined || stat.isDirectory()) return void found.set(path, undefined)
     const entry = capture(site, path, stat, known?.oid)
     const isOnlyLocked = entry?.kind === "omitted" && known?.kind === "file" && known.mtime === stat.mtimeMs
     found.set(path, entry && seen(isOnlyLocked ? { ...known, mode: modeOf(stat) } : entry, stat, began))
