@@ -10,6 +10,8 @@ export interface Mutant {
 
 const acceptance = "test/delegation/acceptance.test.ts"
 const steering = "test/delegation/steering.test.ts"
+const transaction = "test/delegation/transaction.test.ts"
+const grant = ["test/delegation/ask.test.ts", "a grant is for one worker"] as const
 const program = "src/delegation/delegate.ts"
 
 export const mutants: ReadonlyArray<Mutant> = [
@@ -123,8 +125,37 @@ export const mutants: ReadonlyArray<Mutant> = [
   {
     name: "a message that races the answer is dropped",
     file: "src/delegation/converse.ts",
-    find: "mayGoOn && run.branch.mail.length > 0",
-    replace: "false",
+    find: "run.branch.mail.length === 0",
+    replace: "true",
     test: ["test/delegation/model.test.ts", "agree with a simple model"]
+  },
+  {
+    name: "merging before the check",
+    file: "src/delegation/transaction.ts",
+    find: "prepare(transaction, answer, needsCheck)",
+    replace:
+      "Effect.zipRight(copy?.merge({ exact: false, by: [] }) ?? Effect.void, prepare(transaction, answer, needsCheck))",
+    test: [transaction, "merges only what has passed"]
+  },
+  {
+    name: "skipping the second check",
+    file: "src/delegation/transaction.ts",
+    find: "exact: run.branch.row.verify !== undefined",
+    replace: "exact: false",
+    test: [transaction, "checks again when the workspace has moved"]
+  },
+  {
+    name: "a grant outlives its turn",
+    file: "src/delegation/converse.ts",
+    find: "grants: () => run.grants",
+    replace: "grants: () => (run.branch.grants = run.grants.length > 0 ? run.grants : (run.branch.grants ?? []))",
+    test: grant
+  },
+  {
+    name: "a grant passes to a sibling",
+    file: "src/delegation/converse.ts",
+    find: "grants: () => run.grants",
+    replace: "grants: () => [...run.tree.runtime.running.values()].flatMap(({ grants }) => grants)",
+    test: grant
   }
 ]

@@ -31,6 +31,8 @@ export interface RunOptions extends Target {
   readonly prompt: string
   /** Hears of this turn's text, tools and workers as they happen. */
   readonly onEvent?: Listener | undefined
+  /** Ends at the answer, and leaves background workers running. Their outcomes are mail for the next turn. */
+  readonly leavesBackground?: boolean | undefined
 }
 
 export type SetupError = InvalidSettings | StorageFailed
@@ -50,9 +52,12 @@ export class Agent extends Context.Tag("effect-subagent/Agent")<
     ) => Effect.Effect<A, E | SessionError, R>
     /** Hears all events of a root session, until the scope closes. */
     readonly listen: (sessionId: string, listener: Listener) => Effect.Effect<void, never, Scope.Scope>
+    /** Says that a person is attached until the scope closes, so that turns have `ask`. Questions come as events. */
+    readonly attend: Delegation["Type"]["attend"]
+    readonly answer: Delegation["Type"]["answer"]
     /** The turns that are running, of roots and children, by session id. */
     readonly running: ReadonlyMap<string, RunningTurn>
-    /** Stops the turn of a root or a child and waits. False when it had none. */
+    /** Stops the turn of a root or a child, or else what a root has left running, and waits. False when there was nothing. */
     readonly cancel: (sessionId: string) => Effect.Effect<boolean>
     /** Stops all that runs in a root session, and lets other processes have it. */
     readonly close: (sessionId: string) => Effect.Effect<void>
@@ -111,13 +116,13 @@ const make = Effect.fnUntraced(function* (options: AgentOptions) {
   const modelCheck = checkModel(modelSettings, settings.model)
 
   const run = Effect.fnUntraced(function* (options: RunOptions) {
-    const { prompt, cwd, sandbox, onEvent, sessionId: id = newRootId() } = options
+    const { prompt, cwd, sandbox, onEvent, leavesBackground, sessionId: id = newRootId() } = options
     yield* modelCheck
     yield* promptArguments.decode({ prompt })
     return yield* useTarget(parts, roots, id, options, (stored, tree) => {
       const entered = enter(parts, stored, sandbox)
       const prepare = cwd === undefined ? Effect.zipRight(workspaceAt(stored.workspace), entered) : entered
-      const turn = rootTurn(tree, prompt, prepare)
+      const turn = rootTurn(tree, prompt, { prepare, leavesBackground })
       return onEvent === undefined ? turn : Effect.scoped(Effect.zipRight(listen(id, onEvent), turn))
     })
   })
@@ -138,12 +143,16 @@ const make = Effect.fnUntraced(function* (options: AgentOptions) {
         ).pipe(Effect.annotateLogs({ session: id, root: id }), observe)
       }),
     listen,
+    attend: delegation.attend,
+    answer: delegation.answer,
     running: trees.running,
-    cancel: (id) =>
-      Effect.suspend(() => {
-        const run = trees.running.get(id)
-        return run === undefined ? Effect.succeed(false) : Effect.as(run.tree.stop([run], "operator"), true)
-      }),
+    cancel: Effect.fnUntraced(function* (id) {
+      const turn = trees.running.get(id)
+      const tree = turn?.tree ?? (yield* trees.ifOpen(id))
+      const runs = turn ? [turn] : (tree?.runsOf((run) => run.isMailed && !run.hasEnded) ?? [])
+      yield* tree?.stop(runs, "operator") ?? Effect.void
+      return runs.length > 0
+    }),
     close: (id) => observe(trees.close(id, "close")),
     closeAll: observe(trees.closeAll("shutdown")),
     remove: (id) => observe(Effect.zipRight(Effect.ignore(claimNotes(home, id)), roots.remove(id))),

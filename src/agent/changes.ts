@@ -1,11 +1,11 @@
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { Settings } from "../config/Settings.ts"
-import type { Session, Turn } from "../delegation/SessionHost.ts"
+import type { Acting, Session } from "../delegation/SessionHost.ts"
 import { SnapshotFailed, type TurnId, type Workspace } from "../delegation/Workspace.ts"
 import { type Fence, fenceForReading, fenceOf, isGuarded } from "../sandbox/Fence.ts"
 import { findRepository } from "../sandbox/git.ts"
-import type { Policy } from "../sandbox/Policy.ts"
+import { canWrite, type Policy } from "../sandbox/Policy.ts"
 import { isWithin } from "../sandbox/paths.ts"
 import { attempt, type SandboxFailed } from "../sandbox/programs.ts"
 import { zoneAt } from "../sandbox/zones.ts"
@@ -21,7 +21,7 @@ import { policyOf } from "./policy.ts"
 export interface Changes {
   /** Undefined when the operator has turned snapshots off. */
   readonly workspace: Workspace["Type"] | undefined
-  readonly trackFor: (meta: Meta, turn: Turn) => Track
+  readonly trackFor: (meta: Meta, turn: Acting) => Track
 }
 
 const noFence = ({ reason }: SandboxFailed): SnapshotFailed =>
@@ -52,9 +52,10 @@ export const fencedSnapshots = (settings: Settings, home: Home) => {
 
   return {
     track:
-      (meta: Meta, { trail, witness }: Pick<Turn, "trail" | "witness">): Track =>
+      (meta: Meta, { trail, witness, grants }: Pick<Acting, "trail" | "witness" | "grants">): Track =>
       (work, file) => {
-        if (meta.tier === "read-only" || (file !== undefined && isWithin(file, home.path))) return work
+        if (!canWrite({ tier: meta.tier, grants: grants() }) || (file !== undefined && isWithin(file, home.path)))
+          return work
         const onChanged = (files: ReadonlyArray<string>) =>
           Effect.forEach(files, (path) => witness({ kind: "edit", path }), { discard: true })
         return Effect.flatMap(siteOf(meta), (site) =>

@@ -2,16 +2,21 @@ import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { identity } from "effect/Function"
 import type { Settings } from "../config/Settings.ts"
+import { maxSeconds } from "../delegation/Arguments.ts"
+import type { Fact } from "../delegation/Evidence.ts"
 import { UnknownSession } from "../delegation/errors.ts"
-import type { Host, Reflection, Turn } from "../delegation/SessionHost.ts"
+import type { Acting, Host, Reflection, Turn } from "../delegation/SessionHost.ts"
 import type { Model } from "../model/Model.ts"
 import type { Sandbox } from "../sandbox/Sandbox.ts"
 import { onDisk, removeDirectory } from "../sessions/disk.ts"
 import { type Home, rootDir } from "../sessions/Home.ts"
 import type { Meta } from "../sessions/Meta.ts"
 import type { Sessions } from "../sessions/Sessions.ts"
+import { bash } from "../tools/bash.ts"
+import { makeSeen } from "../tools/Seen.ts"
 import { type Briefing, systemPrompt } from "./Briefing.ts"
 import type { Changes } from "./changes.ts"
+import { vetGrant } from "./grants.ts"
 import { keepNotes, nothingRecalled } from "./memory.ts"
 import { forgetNotes } from "./notes.ts"
 import { compileOutputSchema } from "./outputSchema.ts"
@@ -80,6 +85,20 @@ export const bundledHost = ({ settings, home, sessions, changes, briefings, mode
     })
   }
 
+  /** The command goes the way of a call to `bash`, so it is fenced, snapshotted and witnessed like one. */
+  const runCheck = Effect.fnUntraced(function* (turn: Acting, command: string) {
+    const meta = yield* metaOf(turn.session.id)
+    const policy = { ...policyOf(settings, home, meta, turn.session.tier), grants: turn.grants() }
+    let exit_code: number | null = null
+    const witness = (fact: Fact): Effect.Effect<void> => {
+      if (fact.kind === "command") exit_code = fact.exit_code
+      return turn.witness(fact)
+    }
+    const context = { policy, sandbox, track: changes.trackFor(meta, turn), seen: makeSeen(), witness }
+    const output = yield* bash.run({ command, timeout_s: maxSeconds }, context)
+    return { exit_code, output }
+  })
+
   const reflect = Effect.fnUntraced(function* (reflection: Reflection) {
     const meta = yield* metaOf(reflection.session.id)
     const reply = yield* clientOf(reflection)
@@ -104,6 +123,12 @@ export const bundledHost = ({ settings, home, sessions, changes, briefings, mode
       ),
     roles: (session) =>
       Effect.map(sessions.get(session.id), (meta) => (meta === undefined ? noBriefing : briefingOf(meta)).roles),
+    runCheck,
+    vetGrant: ({ id, tier }, grant, mayWiden) =>
+      Effect.flatMap(metaOf(id), (meta) => {
+        const ceiling = mayWiden ? undefined : policyOf(settings, home, meta, settings.sandbox)
+        return vetGrant(policyOf(settings, home, meta, tier), ceiling, grant)
+      }),
     compileSchema: compileOutputSchema
   }
 }

@@ -26,6 +26,7 @@ export const policyOf = (settings: Settings, home: Home, { workspace, dir, root,
   caches: `${rootDir(home, root)}/caches/${tier}`,
   readPaths: settings.readPaths,
   writePaths: settings.writePaths,
+  grants: [],
   passEnv: settings.passEnv,
   configFile: settings.configFile,
   secretEnv: providerKeyNames

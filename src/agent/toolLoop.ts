@@ -5,6 +5,7 @@ import type { Message, ToolCall } from "../delegation/Message.ts"
 import type { Reply, Round, Turn } from "../delegation/SessionHost.ts"
 import { inSpan } from "../delegation/span.ts"
 import type { ToolDefinition } from "../delegation/Tool.ts"
+import { isPrompt } from "../delegation/Transcript.ts"
 import { clip } from "../delegation/text.ts"
 import { together } from "../delegation/together.ts"
 import { totalTokens } from "../delegation/Usage.ts"
@@ -47,8 +48,8 @@ const stuck = note(
   "You kept repeating a failing call, so this is your last round and you have no tools. Report what is done and what is not."
 )
 
-const expectsJson = ({ history: [task], session }: Turn): boolean =>
-  session.depth > 0 && task !== undefined && task.text.includes("that meets this JSON Schema:\n")
+const expectsJson = ({ history, session }: Turn): boolean =>
+  session.depth > 0 && history.findLast(isPrompt)?.text.includes("that meets this JSON Schema:\n") === true
 
 /** Asks the model and runs its calls, round after round, until a reply has no calls or the model is stuck. */
 export const toolLoop: (loop: Loop) => Effect.Effect<Reply, LoopError> = Effect.fnUntraced(function* (loop) {

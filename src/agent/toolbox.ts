@@ -25,7 +25,7 @@ export interface Toolbox {
 }
 
 const allToolNames = new Set(
-  [...workTools.map((tool) => tool.definition), ...toolDefinitions([], true, true)].map(({ name }) => name)
+  [...workTools.map((tool) => tool.definition), ...toolDefinitions([], { changes: true })].map(({ name }) => name)
 )
 
 const definitionsOf = ({ role, tools }: Turn): ReadonlyArray<ToolDefinition> =>
@@ -72,10 +72,13 @@ export const makeToolbox = (turn: Turn, policy: Policy, sandbox: Sandbox["Type"]
         known.add(real, ...glimpse)
       }
     }
-    return Effect.match(work.run(args, { policy, sandbox, track, seen, witness: turn.witness }), {
-      onSuccess: (text) => ({ text: instructions ? `${text}\n${asideMark}\n${instructions}` : text, failed: false }),
-      onFailure: (error) => failure(error._tag, error.message)
-    })
+    return Effect.match(
+      work.run(args, { policy: { ...policy, grants: turn.grants() }, sandbox, track, seen, witness: turn.witness }),
+      {
+        onSuccess: (text) => ({ text: instructions ? `${text}\n${asideMark}\n${instructions}` : text, failed: false }),
+        onFailure: (error) => failure(error._tag, error.message)
+      }
+    )
   }
 
   return {

@@ -92,6 +92,9 @@ export class Progress {
 
   private note(who: Runner, event: Exclude<AgentEvent, { readonly type: "worker" }>): string | undefined {
     switch (event.type) {
+      case "question":
+      case "answered":
+        return undefined
       case "delta":
         who.activity = "writing"
         return undefined

@@ -1,6 +1,6 @@
 import { fstatSync } from "node:fs"
 import * as Effect from "effect/Effect"
-import { promptLimit } from "../delegation/spawn.ts"
+import { promptLimit } from "../delegation/task.ts"
 import { remark } from "./output.ts"
 import { Refused } from "./Refused.ts"
 

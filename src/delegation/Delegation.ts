@@ -4,6 +4,7 @@ import * as FiberRef from "effect/FiberRef"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
+import { InvalidArguments } from "./Arguments.ts"
 import type { Listener } from "./Event.ts"
 import {
   type ChildFailed,
@@ -23,16 +24,18 @@ import {
   type StillRunning
 } from "./inspect.ts"
 import type { UserMessage } from "./Message.ts"
+import type { Person, Response, UnknownQuestion } from "./Questions.ts"
 import { forModel, type SubagentResult } from "./Result.ts"
 import { currentRootTurn, type RootTurnError, rootTurn, type TurnResult } from "./rootTurn.ts"
 import { type Host, SessionHost } from "./SessionHost.ts"
 import { isInSlot, slotCount } from "./Slots.ts"
 import { type SendArguments, type SendError, type Sent, send, steer } from "./send.ts"
-import { awaitOrCancel, awaitOutcome, type SubagentArguments, spawn } from "./spawn.ts"
+import { awaitOrCancel, awaitOutcome, type Started, spawn } from "./spawn.ts"
 import { cancel, type Deleted, remove, type Stopped } from "./stop.ts"
 import type { BoundTool, ToolDefinition, ToolResult } from "./Tool.ts"
 import { type Caller, lookUp, type WorkerChange } from "./Tree.ts"
 import { makeTrees, type Trees, type TreesOptions } from "./Trees.ts"
+import { type SubagentArguments, subagentArguments } from "./task.ts"
 import { asResult, plainSubagent, toolsOf } from "./tools.ts"
 import { WorkerStore } from "./WorkerStore.ts"
 import { Workspace } from "./Workspace.ts"
@@ -54,21 +57,29 @@ export interface DelegationOptions {
   readonly tokenBudget?: number | undefined
   /** Recorded for each new worker whose role names no model, and handed to each of its turns. */
   readonly childModel?: string | undefined
+  /** The models that a call may choose with `model`, by the names that it knows them by. */
+  readonly modelAliases?: Readonly<Record<string, string>> | undefined
   /** Called whenever a worker's row changes. It must not throw. */
   readonly onChange?: ((change: WorkerChange) => void) | undefined
 }
 
 type Call<A, E = never, R = never> = Effect.Effect<A, E | UnknownSession | ChildFailed | StorageFailed, R>
 
+interface Delegate {
+  /** Returns at once. The outcome comes as a message. */
+  (parentId: string, args: SubagentArguments & { readonly background: true }): Call<Started, SubagentError>
+  /** Unlike an interrupt, `cancelOn` ends the call in `ChildCancelled`, with the child's id and evidence. */
+  (parentId: string, args: SubagentArguments, options?: CallOptions): Call<SubagentResult, SubagentError>
+}
+
+interface CallOptions {
+  readonly cancelOn?: Effect.Effect<void> | undefined
+}
+
 export class Delegation extends Context.Tag("effect-subagent/Delegation")<
   Delegation,
   {
-    /** Unlike an interrupt, `cancelOn` ends the call in `ChildCancelled`, with the child's id and evidence. */
-    readonly subagent: (
-      parentId: string,
-      args: SubagentArguments,
-      options?: { readonly cancelOn?: Effect.Effect<void> | undefined }
-    ) => Call<SubagentResult, SubagentError>
+    readonly subagent: Delegate
     readonly send: (parentId: string, args: SendArguments) => Call<Sent, SendError>
     readonly list: (parentId: string) => Call<Listing>
     readonly result: (parentId: string, args: ResultArguments) => Call<Page | StillRunning, ResultError>
@@ -81,7 +92,7 @@ export class Delegation extends Context.Tag("effect-subagent/Delegation")<
       parentId: string,
       options?: { readonly maxWait?: number | undefined }
     ) => Call<ReadonlyArray<BoundTool>>
-    /** Takes the outcomes of triggered turns. Only for a parent whose turns do not go through `turn`. */
+    /** Takes the outcomes of background and triggered turns. Only for a parent whose turns do not go through `turn`. */
     readonly takeMessages: (parentId: string) => Call<ReadonlyArray<UserMessage>>
     /** Runs a root session's turn through the host, with stored history, limits, mail and a reflection. */
     readonly turn: (sessionId: string, prompt: string) => Call<TurnResult, RootTurnError>
@@ -91,6 +102,10 @@ export class Delegation extends Context.Tag("effect-subagent/Delegation")<
     readonly cancel: (rootId: string, id: string) => Call<Stopped, UnknownWorker>
     /** Gives `listener` every worker's row, and then each event of the tree, until the scope closes. */
     readonly watch: (rootId: string, listener: Listener) => Call<void, never, Scope.Scope>
+    /** Says that a person is attached until the scope closes, so that turns have `ask`. Questions come as events. */
+    readonly attend: (rootId: string, person: Person) => Effect.Effect<void, never, Scope.Scope>
+    /** Gives a person's answer. Never call it with what a model said. */
+    readonly answer: (rootId: string, response: Response) => Effect.Effect<void, UnknownQuestion>
     /** Waits until a parent's children have closed and its reflections have ended. Without an id, every parent's. */
     readonly drain: (parentId?: string) => Effect.Effect<void>
     /** Whether a root has anything that `drain` would wait for. */
@@ -116,9 +131,18 @@ export const makeDelegation: (
     if (!Number.isInteger(parallel) || parallel < 1 || parallel > slotCount) {
       return yield* Effect.dieMessage(`parallel must be a whole number from 1 to ${slotCount}, not ${parallel}`)
     }
-    const { tokenBudget, childModel, onChange } = options
+    const { tokenBudget, childModel, modelAliases = {}, onChange } = options
     const limits = { maxRounds, maxRequests, tokenBudget }
-    const trees = yield* makeTrees({ ...ports, limits, parallel, timeoutCoversWait, childModel, onChange, toolsOf })
+    const trees = yield* makeTrees({
+      ...ports,
+      limits,
+      parallel,
+      timeoutCoversWait,
+      childModel,
+      modelAliases,
+      onChange,
+      toolsOf
+    })
     return { trees, delegation: serviceOf(ports.host, trees) }
   })
 
@@ -152,10 +176,10 @@ const serviceOf = (host: Host, trees: Trees): Delegation["Type"] => {
     })
 
   return {
-    subagent: (id, args, { cancelOn } = {}) =>
+    subagent: ((id: string, args: SubagentArguments, { cancelOn }: CallOptions = {}) =>
       on(id, (caller) =>
         spawn(caller, args, (call) => (cancelOn ? awaitOrCancel(call, cancelOn) : awaitOutcome(call)))
-      ),
+      )) as Delegate,
     send: (id, args) => on(id, (caller) => send(caller, args)),
     list: (id) => on(id, (caller) => Effect.succeed(list(caller))),
     result: (id, args) => on(id, (caller) => result(caller, args)),
@@ -184,6 +208,8 @@ const serviceOf = (host: Host, trees: Trees): Delegation["Type"] => {
           }
         )
       }),
+    attend: (id, person) => trees.questions.attend(id, person),
+    answer: (id, response) => trees.questions.answer(id, response),
     drain: (id) => (id === undefined ? trees.drainAll : drain(id)),
     isBusy: (id) => Effect.map(trees.ifOpen(id), (tree) => tree !== undefined && tree.unfinished().length > 0),
     close: (id) => trees.close(id, "close")
@@ -202,6 +228,14 @@ export const subagentTool: ToolDefinition & {
   readonly handler: (parentId: string, args: unknown) => Effect.Effect<ToolResult, never, Delegation>
 } = {
   ...plainSubagent,
-  // The arguments are decoded by the call itself, whatever their static type.
-  handler: (parentId, args) => asResult(Effect.map(subagent(parentId, args as SubagentArguments), forModel))
+  handler: (parentId, input) =>
+    subagentArguments.decode(input).pipe(
+      Effect.filterOrFail(
+        ({ background }) => !background,
+        () => new InvalidArguments({ field: "background", problem: "its outcome could not reach you, so leave it out" })
+      ),
+      Effect.flatMap((args) => subagent(parentId, args)),
+      Effect.map(forModel),
+      asResult
+    )
 }

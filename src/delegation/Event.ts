@@ -1,4 +1,5 @@
 import * as Schema from "@effect/schema/Schema"
+import { Grant } from "./Grant.ts"
 import { Tokens } from "./Usage.ts"
 import { Line, Worker } from "./Worker.ts"
 
@@ -25,8 +26,17 @@ const Streamed = Schema.Union(
 )
 export type Streamed = typeof Streamed.Type
 
+const Question = happening("question", {
+  question_id: Schema.String,
+  text: Schema.String,
+  grant: Schema.optional(Grant)
+})
+export type Question = typeof Question.Type
+
 const Happening = Schema.Union(
   ...Streamed.members,
+  Question,
+  happening("answered", { question_id: Schema.String, outcome: Schema.Literal("answered", "lapsed") }),
   happening("usage", Tokens.fields),
   /** `arguments` and `output` are clipped. */
   happening("tool_start", { ...call, arguments: Schema.String }),

@@ -17,6 +17,14 @@ export const Evidence = Schema.Struct({
 })
 export type Evidence = typeof Evidence.Type
 
+/** The latest run of a `verify` command, and how many there were. `exit_code` is null for one that was stopped. */
+export const Verification = Schema.Struct({
+  command: Schema.String,
+  exit_code: Schema.NullOr(Schema.Number),
+  attempts: Schema.Number
+})
+export type Verification = typeof Verification.Type
+
 export const noEvidence: Evidence = { files_edited: [], commands: [], refusals: [] }
 
 const maxEntries = { files_edited: 40, commands: 20, refusals: 10 }

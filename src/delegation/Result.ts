@@ -1,8 +1,9 @@
 import * as Schema from "@effect/schema/Schema"
-import { Evidence } from "./Evidence.ts"
+import { Evidence, Verification } from "./Evidence.ts"
 import type { Progress } from "./errors.ts"
 import { boundary } from "./text.ts"
 import { Usage } from "./Usage.ts"
+import { Merge } from "./Workspace.ts"
 
 /**
  * `answered`, or why the answer may be incomplete: a limit ended the turn, the answer came after the warning of the
@@ -27,6 +28,9 @@ export const SubagentResult = Schema.Struct({
   /** Of the worker and all its descendants, over all its turns. */
   usage: Usage,
   evidence: Evidence,
+  /** When it worked in a private copy. */
+  merge: Schema.optional(Merge),
+  verify: Schema.optional(Verification),
   /** The answer as parsed JSON, when the call had an `output_schema`. */
   output: Schema.optional(Schema.Unknown),
   /** Queued messages that the worker never saw, because a limit ended its turn. */
@@ -41,6 +45,8 @@ export const ErrorResult = Schema.Struct({
   id: Schema.optional(Schema.String),
   usage: Schema.optional(Usage),
   evidence: Schema.optional(Evidence),
+  merge: Schema.optional(Merge),
+  verify: Schema.optional(Verification),
   undelivered: Schema.optional(Schema.Number),
   /** An answer that missed its `output_schema`, or that came before the last messages. */
   answer: Schema.optional(Schema.String),
@@ -63,6 +69,8 @@ export const errorResult = (error: Tagged): ErrorResult => ({
   error: error._tag,
   message: error.message,
   ...(error.child && { id: error.child.id, usage: error.child.usage, evidence: error.child.evidence }),
+  ...(error.child?.merge && { merge: error.child.merge }),
+  ...(error.child?.verify && { verify: error.child.verify }),
   ...(error.child?.undelivered ? { undelivered: error.child.undelivered } : {}),
   ...((error.answer ?? error.child?.answer) !== undefined && { answer: error.answer ?? error.child?.answer })
 })

@@ -1,6 +1,8 @@
 import * as Schema from "@effect/schema/Schema"
 import { Tier } from "./Tier.ts"
 
+export const Isolation = Schema.Literal("worktree", "none")
+
 /** A named kind of worker that a parent can ask for. A role can only narrow what its worker may do. */
 export const Role = Schema.Struct({
   name: Schema.String,
@@ -12,7 +14,9 @@ export const Role = Schema.Struct({
   /** Tool names, with `subagent` standing for all five subagent tools. Absent means every tool. */
   tools: Schema.optional(Schema.Array(Schema.String)),
   /** A cap on the tier that the worker inherits. */
-  tier: Schema.optional(Tier)
+  tier: Schema.optional(Tier),
+  /** For a call that does not say. */
+  isolation: Schema.optional(Isolation)
 })
 export interface Role extends Schema.Schema.Type<typeof Role> {}
 

@@ -2,16 +2,18 @@ import type * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import { Budget } from "./Budget.ts"
-import { type Happening, originOf } from "./Event.ts"
-import { addFact, type Evidence, type Fact, noEvidence } from "./Evidence.ts"
+import { type Happening, type Origin, originOf } from "./Event.ts"
+import { addFact, type Evidence, type Fact, noEvidence, type Verification } from "./Evidence.ts"
+import type { Grant } from "./Grant.ts"
 import { type Branch, WorkerBranch } from "./Journal.ts"
 import { countTokens } from "./metrics.ts"
 import type { Role } from "./Role.ts"
 import { Slots } from "./Slots.ts"
+import type { Transcript } from "./Transcript.ts"
 import type { Caller, Tree } from "./Tree.ts"
 import type { Tokens } from "./Usage.ts"
 import type { StoppedBy } from "./Worker.ts"
-import type { TurnId } from "./Workspace.ts"
+import type { Merge, TurnId } from "./Workspace.ts"
 
 /** When a turn will be stopped, and when it is told so. In milliseconds since 1970. */
 export interface Deadline {
@@ -50,7 +52,14 @@ export class Run<B extends Branch = Branch> implements RunningTurn {
   /** 0 for the root, and for a worker that has none yet. */
   slot = 0
   role: Role | undefined
+  transcript: Transcript | undefined
   deadline: Deadline | undefined
+  grants: ReadonlyArray<Grant> = []
+  questions = 0
+  verify: Verification | undefined
+  merge: Merge | undefined
+  /** Ends at its answer, without waiting for the workers that it started in the background. */
+  leavesBackground = false
   activity = "starting"
   /** With that of the turns below it. */
   evidence: Evidence = noEvidence
@@ -81,9 +90,14 @@ export class Run<B extends Branch = Branch> implements RunningTurn {
     return this.tree.runtime.running.get(this.sessionId) === this
   }
 
-  /** No call waits for a resumed turn, so its outcome goes to the parent as mail. */
+  /** No call waits for a background or a resumed turn, so its outcome goes to the parent as mail. */
   get isMailed(): boolean {
-    return this.branch instanceof WorkerBranch && this.turn > 1
+    return this.branch instanceof WorkerBranch && (this.turn > 1 || this.branch.row.background === true)
+  }
+
+  /** The turn whose workspace it changes too, which it does not while it works in a private copy. */
+  private get sharesWith(): Run | undefined {
+    return this.branch instanceof WorkerBranch && this.branch.row.isolation !== undefined ? undefined : this.owner
   }
 
   get caller(): Caller {
@@ -91,7 +105,15 @@ export class Run<B extends Branch = Branch> implements RunningTurn {
   }
 
   get trail(): ReadonlyArray<TurnId> {
-    return [...(this.owner?.trail ?? []), { line: this.branch.line, turn: this.turn }]
+    return [...(this.sharesWith?.trail ?? []), this.turnId]
+  }
+
+  get turnId(): TurnId {
+    return { line: this.branch.line, turn: this.turn }
+  }
+
+  get origin(): Origin {
+    return originOf(this.tree.id, this.branch.line, this.sessionId)
   }
 
   /** To the millisecond, from the clock's nanoseconds, which never step back. */
@@ -138,12 +160,13 @@ export class Run<B extends Branch = Branch> implements RunningTurn {
   }
 
   emit(happening: Happening): void {
-    this.tree.emit(() => ({ ...happening, ...originOf(this.tree.id, this.branch.line, this.sessionId) }))
+    this.tree.emit(() => ({ ...happening, ...this.origin }))
   }
 
   witness(fact: Fact): void {
     this.evidence = addFact(this.evidence, fact)
-    this.owner?.witness(fact)
+    const above = fact.kind === "edit" ? this.sharesWith : this.owner
+    above?.witness(fact)
   }
 
   /** The request was made whether or not it can be stored, so it always counts against the limits. */

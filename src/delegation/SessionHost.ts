@@ -4,6 +4,7 @@ import type { InvalidArguments } from "./Arguments.ts"
 import type { Streamed } from "./Event.ts"
 import type { Fact } from "./Evidence.ts"
 import type { BudgetExhausted, StorageFailed } from "./errors.ts"
+import type { Grant } from "./Grant.ts"
 import type { Message, ToolCall } from "./Message.ts"
 import type { Role } from "./Role.ts"
 import type { Tier } from "./Tier.ts"
@@ -43,16 +44,24 @@ export interface Round {
   readonly last: boolean
 }
 
-/** All that a host needs to work one prompt. A host that keeps its own history can read `prompt` alone. */
-export interface Turn {
+/** What it takes to act in a session. */
+export interface Acting {
   readonly session: Session
-  /** The turns that this one runs under, outermost first, and then itself. What it changes counts for each. */
+  /** The turns that this one runs under, outermost first, and then itself. What it changes counts for each. A turn in a private copy is the outermost. */
   readonly trail: ReadonlyArray<TurnId>
+  readonly role: Role | undefined
+  /** What a person has granted this turn so far. Read it before each tool call. */
+  readonly grants: () => ReadonlyArray<Grant>
+  /** Adds to the evidence that the parent receives. */
+  readonly witness: (fact: Fact) => Effect.Effect<void>
+}
+
+/** All that a host needs to work one prompt. A host that keeps its own history can read `prompt` alone. */
+export interface Turn extends Acting {
   /** What has been said since the last reply. On a correction or a follow-up, that is not the task. */
   readonly prompt: string
   /** Everything so far, ending with what `prompt` says. A resumed worker's earlier turns are in it. */
   readonly history: ReadonlyArray<Message>
-  readonly role: Role | undefined
   /** The model that this worker started on, if one was named. */
   readonly model: string | undefined
   /** The subagent tools that this session may call. */
@@ -67,8 +76,6 @@ export interface Turn {
   readonly compact: (messages: ReadonlyArray<Message>) => Effect.Effect<void, StorageFailed>
   /** Call it once for each model request, even one that failed. */
   readonly reportUsage: (tokens: Tokens) => Effect.Effect<void>
-  /** Adds to the evidence that the parent receives. */
-  readonly witness: (fact: Fact) => Effect.Effect<void>
   /** Shows listeners the reply as it streams. */
   readonly emit: (happening: Streamed) => void
 }
@@ -114,6 +121,20 @@ export class SessionHost extends Context.Tag("effect-subagent/SessionHost")<
      * ids from the root down to it. If it fails, the worker stays.
      */
     readonly forget?: ((rootId: string, line: ReadonlyArray<string>) => Effect.Effect<void, HostError>) | undefined
+    /** Runs a command in the session's sandbox, and stops it when interrupted. Without it, `subagent` does not take `verify`. */
+    readonly runCheck?:
+      | ((
+          turn: Acting,
+          command: string
+        ) => Effect.Effect<{ readonly exit_code: number | null; readonly output: string }, HostError>)
+      | undefined
+    /**
+     * Says exactly what a grant would open, before a person is asked for it, or fails with why it cannot be had.
+     * Unless `mayWiden` is set, it must stay within the operator's tier. Without it, nothing can be granted.
+     */
+    readonly vetGrant?:
+      | ((session: Session, grant: Grant, mayWiden: boolean) => Effect.Effect<Grant, HostError>)
+      | undefined
     /** The roles that a session can ask for. */
     readonly roles?: ((session: Session) => Effect.Effect<ReadonlyArray<Role>>) | undefined
     /** Without it, `subagent` does not take `output_schema`. */

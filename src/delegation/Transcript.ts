@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import type { StorageFailed } from "./errors.ts"
 import type { Log } from "./Log.ts"
-import type { Message, ToolMessage } from "./Message.ts"
+import type { Message, ToolCall, ToolMessage } from "./Message.ts"
 import type { Role } from "./Role.ts"
 import type { HistoryEntry as Entry } from "./records.ts"
 
@@ -11,21 +11,25 @@ export const isPrompt = (message: Message): boolean =>
 
 const entryOf = (message: Message): Entry => ({ type: "message", message })
 
-/** Results for the calls that a cancel or a crash left open, since providers refuse a history without them. */
-const closeOpenCalls = (messages: ReadonlyArray<Message>): ReadonlyArray<ToolMessage> => {
+const interrupted = ({ name }: ToolCall): string =>
+  `This call was interrupted before it returned. It may have had some or all of its effect.${name === "subagent" ? " Use subagent_list to see what became of the worker." : ""}`
+
+/** Results for the calls that a cancel, a crash or a fork left open, since providers refuse a history without them. */
+const closeOpenCalls = (
+  messages: ReadonlyArray<Message>,
+  textFor: (call: ToolCall) => string
+): ReadonlyArray<ToolMessage> => {
   const index = messages.findLastIndex((message) => message.role !== "tool")
   const last = messages[index]
   if (last?.role !== "assistant") return []
   const answered = new Set(messages.slice(index + 1).map((message) => message.role === "tool" && message.callId))
-  const text = "This call was interrupted before it returned. It may have had some or all of its effect."
-  const hint = " Use subagent_list to see what became of the worker."
   return last.calls
     .filter((call) => !answered.has(call.id))
     .map((call) => ({
       role: "tool",
       callId: call.id,
       name: call.name,
-      text: call.name === "subagent" ? text + hint : text,
+      text: textFor(call),
       failed: true
     }))
 }
@@ -59,6 +63,14 @@ export class Transcript {
     next.earlierTurns = this.earlierTurns
     next.storedMail = this.storedMail
     return next.replay([...this.added.map(entryOf), { type: "compacted", messages: this.messages }])
+  }
+
+  /** The history as a fork starts from it. It begins with this session's latest request, so the two share a cache. */
+  fork(): ReadonlyArray<Message> {
+    return [
+      ...this.messages,
+      ...closeOpenCalls(this.messages, () => "This call is your parent's, so do not repeat it.")
+    ]
   }
 
   add(...messages: ReadonlyArray<Message>): Effect.Effect<void, StorageFailed> {
@@ -103,7 +115,7 @@ export class Transcript {
       }
     }
     this.messages = messages
-    return Effect.as(this.add(...closeOpenCalls(messages)), this)
+    return Effect.as(this.add(...closeOpenCalls(messages, interrupted)), this)
   }
 
   private commit(entries: ReadonlyArray<Entry>, apply: () => void): Effect.Effect<void, StorageFailed> {

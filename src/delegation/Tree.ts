@@ -7,13 +7,14 @@ import type { Limits } from "./Budget.ts"
 import { type Event, type Listener, originOf } from "./Event.ts"
 import { ChildFailed, type StorageFailed, UnknownSession } from "./errors.ts"
 import type { Branch, Journal, WorkerBranch } from "./Journal.ts"
+import type { Questions } from "./Questions.ts"
 import type { Run } from "./Run.ts"
 import type { Entry } from "./records.ts"
 import type { Host, Session } from "./SessionHost.ts"
 import { Slots } from "./Slots.ts"
 import type { BoundTool } from "./Tool.ts"
 import type { Transcript } from "./Transcript.ts"
-import type { Turnstile } from "./Turnstile.ts"
+import { Turnstile } from "./Turnstile.ts"
 import type { StoppedBy, Worker } from "./Worker.ts"
 import type { LogId } from "./WorkerStore.ts"
 import type { Workspace } from "./Workspace.ts"
@@ -34,6 +35,9 @@ export interface Runtime {
   readonly parallel: number
   readonly timeoutCoversWait: boolean
   readonly childModel: string | undefined
+  /** The models that a call may choose, by the names that it knows them by. */
+  readonly modelAliases: Readonly<Record<string, string>>
+  readonly questions: Questions
   readonly onChange: ((change: WorkerChange) => void) | undefined
   /** The one answer to "is it running?": the runs whose turn is open, by session id. */
   readonly running: Map<string, Run>
@@ -64,6 +68,8 @@ export class Tree {
   readonly outside: Caller
   /** When each sender's allowance of messages to a worker will be full again, by the ids of both. */
   readonly rates = new Map<string, number>()
+  /** The line in which each parent's workers merge. */
+  readonly merges = new Turnstile<Branch>()
   /** The root's history, once it has been compacted and its log is no measure of it. */
   keptHistory: { readonly transcript: Transcript; readonly logBytes: number } | undefined
   private state: "open" | "closing" | "closed" = "open"
@@ -121,9 +127,10 @@ export class Tree {
     for (const listener of this.runtime.listeners.get(this.id) ?? []) listener(event())
   }
 
-  /** The events that bring a listener up to now: every worker's row, parents first. */
+  /** The events that bring a listener up to now: every worker's row, parents first, and the open questions. */
   snapshot(): ReadonlyArray<Event> {
-    return this.journal.root.descendants().map((worker) => this.eventOf(worker))
+    const rows = this.journal.root.descendants().map((worker) => this.eventOf(worker))
+    return [...rows, ...this.runtime.questions.snapshot(this.id)]
   }
 
   /** Gives a run its fiber. Call it inside `request`. `program` starts uninterruptible, so it always gets to settle. */

@@ -7,6 +7,7 @@ import * as Scope from "effect/Scope"
 import type { Listener } from "./Event.ts"
 import type { StorageFailed } from "./errors.ts"
 import { openJournal } from "./migrate.ts"
+import { Questions } from "./Questions.ts"
 import type { Run } from "./Run.ts"
 import type { Place } from "./Slots.ts"
 import { recover } from "./settle.ts"
@@ -30,6 +31,7 @@ export interface Trees {
   ) => Effect.Effect<A, E | E2 | StorageFailed, R>
   /** Without opening it, but waiting for an opening that is under way. */
   readonly ifOpen: (id: string) => Effect.Effect<Tree | undefined>
+  readonly questions: Questions
   readonly listen: (rootId: string, listener: Listener) => Effect.Effect<void, never, Scope.Scope>
   /** Waits for every tree's runs, and for the store to sync. */
   readonly drainAll: Effect.Effect<void>
@@ -38,7 +40,7 @@ export interface Trees {
   readonly closeAll: (by: StoppedBy) => Effect.Effect<void>
 }
 
-export type TreesOptions = Omit<Runtime, "running" | "listeners" | "turnstile" | "sync"> & {
+export type TreesOptions = Omit<Runtime, "running" | "listeners" | "turnstile" | "sync" | "questions"> & {
   /** Without one, each tree has its own in memory, which goes when it does. */
   readonly store: Store | undefined
   /** How many trees stay open after their last use. */
@@ -79,7 +81,14 @@ export const makeTrees: (options: TreesOptions) => Effect.Effect<Trees, never, S
   function* ({ store, idleLimit, ...shared }) {
     const { sync, synced } = yield* makeSyncer(store)
     const listeners = new Map<string, Set<Listener>>()
-    const runtime: Runtime = { ...shared, running: new Map(), listeners, turnstile: new Turnstile(), sync }
+    const runtime: Runtime = {
+      ...shared,
+      running: new Map(),
+      questions: new Questions(),
+      listeners,
+      turnstile: new Turnstile(),
+      sync
+    }
     const open = new Map<string, Open>()
     /** Least recently used first. */
     const idle = new Set<string>()
@@ -147,6 +156,7 @@ export const makeTrees: (options: TreesOptions) => Effect.Effect<Trees, never, S
 
     return {
       running: runtime.running,
+      questions: runtime.questions,
       use: (id, lease, work) =>
         Effect.acquireUseRelease(
           changes.pass(id, () => acquire(id, lease)),

@@ -55,6 +55,8 @@ export const StoppedBy = Schema.Literal(
 )
 export type StoppedBy = typeof StoppedBy.Type
 
+export const MergeStatus = Schema.Literal("applied", "conflict", "held", "nothing")
+
 /** A worker's row, which describes its latest turn. */
 export const Worker = Schema.Struct({
   id: WorkerId,
@@ -67,6 +69,14 @@ export const Worker = Schema.Struct({
   /** The widest tier that its next turn may have. */
   tier: Schema.optional(Tier),
   timeout_s: Schema.Number,
+  /** Each turn works in a private copy. */
+  isolation: Schema.optional(Schema.Literal("worktree")),
+  /** The command that each turn's change must pass. */
+  verify: Schema.optional(Schema.String),
+  /** No call waited for its first turn. */
+  background: Schema.optional(Schema.Literal(true)),
+  /** What became of the change in its copy. */
+  merge: Schema.optional(MergeStatus),
   /** From 1. */
   turn: Schema.Number,
   session_id: Schema.optional(Schema.String),
@@ -87,6 +97,8 @@ export const isActive = ({ status }: Worker): boolean =>
 
 /** A live worker can still take a message, and holds its name. */
 export const isLive = (worker: Worker): boolean => worker.retained || isActive(worker)
+
+export const isUnapplied = ({ merge }: Worker): boolean => merge === "held" || merge === "conflict"
 
 export const addressOf = ({ id, name }: Worker): string => (name === undefined ? id : `${id} (${name})`)
 

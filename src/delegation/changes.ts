@@ -1,20 +1,24 @@
 import * as Schema from "@effect/schema/Schema"
 import * as Effect from "effect/Effect"
 import { argumentsOf } from "./Arguments.ts"
-import { type ChildFailed, NotPermitted } from "./errors.ts"
+import { type ChildFailed, NotPermitted, type StorageFailed } from "./errors.ts"
 import type { ResultError } from "./inspect.ts"
+import type { WorkerBranch } from "./Journal.ts"
 import { Address, findWorker } from "./lookup.ts"
 import { pageEnd } from "./Result.ts"
+import type { Session } from "./SessionHost.ts"
 import type { ToolResult } from "./Tool.ts"
 import { type Caller, lookUp } from "./Tree.ts"
 import { boundary } from "./text.ts"
-import { isActive } from "./Worker.ts"
-import type { ChangesClash, Diff, SnapshotFailed, Workspace } from "./Workspace.ts"
+import { isActive, isUnapplied } from "./Worker.ts"
+import type { ChangesClash, Diff, Merge, SnapshotFailed, Workspace } from "./Workspace.ts"
 
 export const changesArguments = argumentsOf(
   Schema.Struct({
     id: Address,
-    action: Schema.optional(Schema.Literal("diff", "undo").annotations({ description: "diff (default) or undo" })),
+    action: Schema.optional(
+      Schema.Literal("diff", "undo", "apply").annotations({ description: "diff (default), undo or apply" })
+    ),
     offset: Schema.optional(Schema.NonNegative.annotations({ jsonSchema: { type: "integer" } }))
   })
 )
@@ -27,7 +31,34 @@ const listed = ({ files, shared }: Omit<Diff, "patch">): ToolResult => ({
   ...(shared.length > 0 && { maybe_by_another_worker: shared.slice(0, maxFiles) })
 })
 
-/** Shows or undoes the latest turn of one of the session's own workers, under the session's tier. */
+/** Merges the change that a worker's latest turn left held, as `caller`. A conflict applies nothing. */
+export const apply: (
+  parent: Caller,
+  caller: Session,
+  worker: WorkerBranch
+) => Effect.Effect<Merge & ToolResult, NotPermitted | SnapshotFailed | StorageFailed> = Effect.fnUntraced(function* (
+  { tree, run },
+  caller,
+  worker
+) {
+  const { id, turn, merge: before } = worker.row
+  const copies = tree.runtime.workspace?.copies
+  if (copies === undefined || !isUnapplied(worker.row)) {
+    return yield* new NotPermitted({
+      reason: `${id} has no held change${before === "applied" ? ": it has been applied" : ""}.`
+    })
+  }
+  const turnId = { line: worker.line, turn }
+  const { files, ...merge } = yield* copies.apply(caller, turnId, [...(run?.trail ?? []), turnId])
+  if (merge.status === "applied") for (const path of files) run?.witness({ kind: "edit", path })
+  const isCurrent = (): boolean => tree.journal.at(worker.line) === worker && worker.row.turn === turn
+  yield* tree.atomically(() =>
+    isCurrent() ? Effect.asVoid(tree.save(worker.parent, { ...worker.row, merge: merge.status })) : Effect.void
+  )
+  return { id, ...merge, ...listed({ files, shared: [] }) }
+}, Effect.uninterruptible)
+
+/** Shows, undoes or applies the latest turn of one of the session's own workers, under the session's tier. */
 export const changes: (
   parent: Caller,
   workspace: Workspace["Type"],
@@ -35,10 +66,11 @@ export const changes: (
 ) => Effect.Effect<ToolResult, ResultError | ChildFailed | NotPermitted | SnapshotFailed | ChangesClash> =
   Effect.fnUntraced(function* (parent, workspace, input) {
     const { id: address, action, offset = 0 } = yield* changesArguments.decode(input)
-    const { line, row: worker } = yield* findWorker(parent.branch, address)
+    const found = yield* findWorker(parent.branch, address)
+    const { line, row: worker } = found
     const caller = yield* lookUp(parent.tree.runtime.host, parent.sessionId)
     const turn = { line, turn: worker.turn }
-    if (action !== "undo") {
+    if (action === undefined || action === "diff") {
       const { patch, ...changed } = yield* workspace.diff(caller, turn)
       const start = boundary(patch, Math.floor(offset))
       const end = pageEnd(patch, start)
@@ -51,10 +83,11 @@ export const changes: (
     }
     if (caller.tier === "read-only")
       return yield* new NotPermitted({
-        reason: "A read-only session cannot undo. Say in your answer what should be undone."
+        reason: `A read-only session cannot ${action}. Say in your answer what should be done.`
       })
     if (isActive(worker))
-      return yield* new NotPermitted({ reason: `${worker.id} is still running. Wait for it, and then undo.` })
+      return yield* new NotPermitted({ reason: `${worker.id} is still running. Wait for it, and then ${action}.` })
+    if (action === "apply") return yield* apply(parent, caller, found)
     const undone = yield* workspace.undo(caller, turn, parent.run?.trail ?? [])
     for (const path of undone.files) parent.run?.witness({ kind: "edit", path })
     const unrestored = undone.unrestored.length > 0 && { unrestored: undone.unrestored.slice(0, maxFiles) }

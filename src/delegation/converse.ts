@@ -8,7 +8,7 @@ import type { Message, UserMessage } from "./Message.ts"
 import type { Run } from "./Run.ts"
 import { remarks } from "./remarks.ts"
 import { type Answer, review } from "./review.ts"
-import type { HostError, OutputCheck, Round, Session } from "./SessionHost.ts"
+import type { Acting, HostError, OutputCheck, Round, Session } from "./SessionHost.ts"
 import { Steps } from "./Steps.ts"
 import type { Transcript } from "./Transcript.ts"
 import { noTokens, type Tokens } from "./Usage.ts"
@@ -19,83 +19,113 @@ export interface Conversation {
   readonly session: Session
   /** It already ends with the prompt, or the prompt is waiting in the mailbox. */
   readonly transcript: Transcript
-  readonly model?: string | undefined
-  readonly check?: OutputCheck | undefined
+  readonly model: string | undefined
+  readonly check: OutputCheck | undefined
+  readonly steps: Steps
+  /** The limit that made the latest round the last. */
+  limit: "round_limit" | "budget" | undefined
+  isWarned: boolean
+}
+
+export const conversationOf = (
+  run: Run,
+  session: Session,
+  transcript: Transcript,
+  model?: string,
+  check?: OutputCheck
+): Conversation => {
+  run.transcript = transcript
+  run.role = transcript.role
+  return { run, session, transcript, model, check, steps: new Steps(run), limit: undefined, isWarned: false }
 }
 
 export type ConverseError = TurnFailed | NoAnswer | InvalidOutput | BudgetExhausted | StorageFailed
 
-/** What one round needs to know of those before it. */
-interface Rounds {
-  /** The limit that made the latest round the last. */
-  limit: "round_limit" | "budget" | undefined
-  isWarned: boolean
-  readonly steps: Steps
-}
+/** What an answer has led to, or the remark that sends the session back to work. */
+export type Conclusion<A> = Either.Either<A, UserMessage>
 
 /**
- * Has the host work the prompt until there is an answer. The host is asked again when a message raced its answer,
- * when the answer was blank, and when it missed its schema; so every host gets all three.
- * `conclude` takes the answer, in the same step that finds the mailbox empty and shuts the turn.
+ * Has the host work the prompt until `conclude` takes an answer. The host is asked again when a message raced its
+ * answer, when the answer was blank, and when it missed its schema; so every host gets all three.
  */
-export const converse = <A>(
+export const converse = <A, E>(
   conversation: Conversation,
-  conclude: (answer: Answer) => Effect.Effect<A, StorageFailed>
-): Effect.Effect<A, ConverseError> => {
-  const rounds: Rounds = { limit: undefined, isWarned: false, steps: new Steps(conversation.run) }
-  return Effect.onError(untilAnswered(conversation, rounds, conclude), () => rounds.steps.abandon())
-}
+  conclude: (answer: Answer) => Effect.Effect<Conclusion<A>, E>
+): Effect.Effect<A, E | ConverseError> =>
+  Effect.onError(untilAnswered(conversation, conclude), () => conversation.steps.abandon())
 
-const untilAnswered = Effect.fnUntraced(function* <A>(
+const untilAnswered = Effect.fnUntraced(function* <A, E>(
   conversation: Conversation,
-  rounds: Rounds,
-  conclude: (answer: Answer) => Effect.Effect<A, StorageFailed>
+  conclude: (answer: Answer) => Effect.Effect<Conclusion<A>, E>
 ) {
   const { run, transcript, check } = conversation
   const objected = new Set<string>()
   while (true) {
-    const reply = yield* askHost(conversation, rounds)
-    for (const started of run.started) if (started.isMailed) yield* started.ended.await
-
-    const mayGoOn = rounds.limit === undefined
-    const stop = rounds.limit ?? reply.stop ?? (rounds.isWarned ? "deadline" : "answered")
+    const reply = yield* askHost(conversation)
+    for (const started of run.started) {
+      if (started.isMailed && !(run.leavesBackground && started.turn === 1)) yield* started.ended.await
+    }
+    const stop = conversation.limit ?? reply.stop ?? (conversation.isWarned ? "deadline" : "answered")
     const verdict = review(reply.answer, stop, check)
-    const next = yield* run.tree.atomically((): Effect.Effect<Either.Either<A, UserMessage>, ConverseError> => {
-      if (mayGoOn && run.branch.mail.length > 0) {
-        if (Either.isRight(verdict)) run.earlierAnswer = verdict.right.answer
-        return Effect.succeed(Either.left(remarks.lateMail))
-      }
-      if (Either.isRight(verdict)) {
-        run.shut()
-        return Effect.map(conclude(verdict.right), Either.right)
-      }
+    const late = lateMail(conversation, Either.getOrUndefined(verdict))
+    if (late !== undefined) yield* transcript.add(late)
+    else if (Either.isRight(verdict)) {
+      const conclusion = yield* conclude(verdict.right)
+      if (Either.isRight(conclusion)) return conclusion.right
+      yield* transcript.add(conclusion.left)
+    } else {
       const objection = verdict.left
-      if (!mayGoOn || stop === "stuck" || objected.has(objection._tag)) return objection
+      if (conversation.limit !== undefined || stop === "stuck" || objected.has(objection._tag)) return yield* objection
       objected.add(objection._tag)
-      return Effect.succeed(
-        Either.left(objection._tag === "NoAnswer" ? remarks.blank : remarks.misfit(objection.problem))
-      )
-    })
-    if (Either.isRight(next)) return next.right
-    yield* transcript.add(next.left)
+      yield* transcript.add(objection._tag === "NoAnswer" ? remarks.blank : remarks.misfit(objection.problem))
+    }
   }
 })
 
+/** The remark that sets an answer aside, if messages have come and there is a round left in which to read them. */
+export const lateMail = ({ run, limit }: Conversation, answer: Answer | undefined): UserMessage | undefined => {
+  if (limit !== undefined || run.branch.mail.length === 0) return undefined
+  run.earlierAnswer = answer?.answer ?? run.earlierAnswer
+  return remarks.lateMail
+}
+
+/** Finds the mailbox empty, shuts the turn and stores its answer in one step, so that no message falls between. */
+export const concludeIfQuiet = <A>(
+  conversation: Conversation,
+  answer: Answer,
+  store: () => Effect.Effect<A, StorageFailed>
+): Effect.Effect<Conclusion<A>, StorageFailed> =>
+  conversation.run.tree.atomically((): Effect.Effect<Conclusion<A>, StorageFailed> => {
+    const late = lateMail(conversation, answer)
+    if (late !== undefined) return Effect.succeed(Either.left(late))
+    conversation.run.shut()
+    return Effect.map(store(), Either.right)
+  })
+
+export const actingIn = ({ run, session, steps }: Conversation): Acting => ({
+  session,
+  trail: run.trail,
+  role: run.role,
+  grants: () => run.grants,
+  witness: (fact) => steps.witness(fact)
+})
+
 /** Lets waiting messages in, and warns of a deadline or limit. It fails once the last round has been given. */
-const beginRound = Effect.fnUntraced(function* ({ run, transcript }: Conversation, rounds: Rounds) {
+const beginRound = Effect.fnUntraced(function* (conversation: Conversation) {
+  const { run, transcript } = conversation
   const { budget, deadline } = run
-  if (rounds.limit !== undefined) {
-    const limit = rounds.limit === "budget" ? "the budget" : `${budget.rounds} rounds in this turn`
+  if (conversation.limit !== undefined) {
+    const limit = conversation.limit === "budget" ? "the budget" : `${budget.rounds} rounds in this turn`
     return yield* new BudgetExhausted({ limit })
   }
   yield* deliver(run, transcript)
-  if (deadline !== undefined && !rounds.isWarned) {
+  if (deadline !== undefined && !conversation.isWarned) {
     const now = yield* Clock.currentTimeMillis
-    rounds.isWarned = now >= deadline.warnAt
-    if (rounds.isWarned) yield* transcript.add(remarks.wrapUp(Math.ceil((deadline.stopAt - now) / 1000)))
+    conversation.isWarned = now >= deadline.warnAt
+    if (conversation.isWarned) yield* transcript.add(remarks.wrapUp(Math.ceil((deadline.stopAt - now) / 1000)))
   }
   const limit = budget.lastRoundReason()
-  rounds.limit = limit
+  conversation.limit = limit
   if (limit !== undefined) yield* transcript.add(remarks.lastRound(limit))
   budget.rounds += 1
   run.activity = "model"
@@ -116,11 +146,11 @@ const turnFailed = ({ message: reason, kind, status }: HostError): TurnFailed =>
   })
 
 /** Fills in the round, the request and the reply for a host that reports none of them. */
-const askHost = Effect.fnUntraced(function* (conversation: Conversation, rounds: Rounds) {
-  const { run, session, transcript, model } = conversation
+const askHost = Effect.fnUntraced(function* (conversation: Conversation) {
+  const { run, transcript, model, steps } = conversation
   const { budget, tree } = run
   const tools = yield* tree.runtime.toolsOf(run.caller)
-  const first = yield* beginRound(conversation, rounds)
+  const first = yield* beginRound(conversation)
   const requestsBefore = budget.ownRequests
   let asksForRounds = false
 
@@ -135,23 +165,20 @@ const askHost = Effect.fnUntraced(function* (conversation: Conversation, rounds:
 
   const reply = yield* tree.runtime.host
     .runTurn({
-      session,
-      trail: run.trail,
+      ...actingIn(conversation),
       prompt: sinceLastReply(transcript.added),
       history: first.messages,
-      role: run.role,
       model,
       tools,
       nextRound: Effect.suspend(() => {
-        if (asksForRounds) return beginRound(conversation, rounds)
+        if (asksForRounds) return beginRound(conversation)
         asksForRounds = true
         return Effect.succeed(first)
       }),
-      record: (message) => Effect.zipRight(transcript.add(message), rounds.steps.record(message)),
-      begin: (call) => rounds.steps.begin(call),
+      record: (message) => Effect.zipRight(transcript.add(message), steps.record(message)),
+      begin: (call) => steps.begin(call),
       compact: (messages) => transcript.compact(messages),
       reportUsage: (tokens: Tokens) => Effect.zipRight(run.charge(tokens), stopAtLimit),
-      witness: (fact) => rounds.steps.witness(fact),
       emit: (happening) => run.emit(happening)
     })
     .pipe(Effect.mapError(turnFailed))

@@ -1,15 +1,15 @@
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import type * as Tracer from "effect/Tracer"
-import { type Conversation, converse } from "./converse.ts"
+import { conversationOf, converse } from "./converse.ts"
 import { ChildFailed, ChildTimedOut, DepthExceeded, type StorageFailed, type SubagentError } from "./errors.ts"
 import type { WorkerBranch } from "./Journal.ts"
 import { countOutcome, countSlotWait } from "./metrics.ts"
 import type { SubagentResult } from "./Result.ts"
-import type { Role } from "./Role.ts"
 import { Run } from "./Run.ts"
 import { awaitMemory, forkMemory } from "./reflect.ts"
 import { remarks } from "./remarks.ts"
+import type { Answer } from "./review.ts"
 import type { ChildSession, HostError, OutputCheck, Session } from "./SessionHost.ts"
 import { childId, childPlace, type Ticket } from "./Slots.ts"
 import { reportAnswer, reportFailure, settleAnswer, settleFailure } from "./settle.ts"
@@ -17,17 +17,11 @@ import { inSpan } from "./span.ts"
 import { narrowest } from "./Tier.ts"
 import { Transcript } from "./Transcript.ts"
 import { type Caller, lookUp } from "./Tree.ts"
+import type { Task } from "./task.ts"
+import { checkAndMerge, isolate, type Transaction } from "./transaction.ts"
 import { within } from "./within.ts"
 
 const maxDepth = 9
-
-/** What a worker's first turn starts from. A resumed turn has none: it starts from its transcript and mailbox. */
-export interface Task {
-  readonly prompt: string
-  readonly role: Role | undefined
-  readonly schema?: unknown
-  readonly check?: OutputCheck
-}
 
 /** One turn of one worker. */
 export interface Call {
@@ -83,10 +77,10 @@ const delegate = Effect.fnUntraced(function* (call: Call, span: Tracer.Span) {
 })
 
 const inSlot = Effect.fnUntraced(function* (call: Call, span: Tracer.Span, parent: Session, ticket: Ticket) {
-  // 3 and 4 are forked, under what is left of the timeout.
-  const { conversation, answer } = yield* untilDeadline(call.run, childTurn(call, parent))
+  // 3 to 5 are forked, under what is left of the timeout.
+  const { conversation, answer } = yield* untilDeadline(call.run, Effect.scoped(childTurn(call, parent)))
 
-  // 5. The caller goes on with the answer, and never waits for the reflection.
+  // 6. The caller goes on with the answer, and never waits for the reflection.
   yield* forkMemory(conversation)
   yield* ticket.endTurn
   yield* handOverAnswer(call, span, answer)
@@ -97,9 +91,9 @@ const childTurn = Effect.fnUntraced(function* (call: Call, parent: Session) {
   const { tree, branch } = run
   const { host } = tree.runtime
 
-  // 3. Empty the slot, and create the child in it. The parent's tier may have narrowed during the wait.
+  // 3. Give the child its workspace, empty the slot, and create it there. The parent's tier may have narrowed during the wait.
   const { tier } = yield* lookUp(host, parent.id)
-  const session: ChildSession = {
+  const shared: ChildSession = {
     ...childPlace(parent, run.slot),
     depth: parent.depth + 1,
     tier: narrowest(narrowest(parent.tier, tier), branch.row.tier),
@@ -107,29 +101,34 @@ const childTurn = Effect.fnUntraced(function* (call: Call, parent: Session) {
     parentId: parent.id,
     workerId: branch.row.id
   }
+  const copy = branch.row.isolation === undefined ? undefined : yield* isolate(run, parent, shared)
+  const session = copy?.workspace === undefined ? shared : { ...shared, workspace: copy.workspace }
   yield* hostStep(host.delete(session))
   yield* hostStep(host.create(session))
 
-  // 4. Run the child's turn, and store its answer.
+  // 4. Open its turn.
   const exhausted = run.budget.exhausted()
   if (exhausted !== undefined) return yield* exhausted
   const transcript = yield* openTranscript(call)
   const check = call.task === undefined ? yield* storedCheck(run, transcript) : call.task.check
-  run.role = transcript.role
+  const conversation = conversationOf(run, session, transcript, branch.row.model, check)
   run.open()
   yield* tree.atomically(() =>
     tree.save(branch.parent, { ...branch.row, status: "running", session_id: session.id, tier: session.tier })
   )
   yield* Effect.logInfo(`started at depth ${session.depth}, ${session.tier}: ${branch.row.intent ?? "no intent given"}`)
-  const conversation: Conversation = { run, session, transcript, model: branch.row.model, check }
+
+  // 5. Converse until an answer has been checked, merged and stored.
+  const transaction: Transaction = { run, conversation, copy, repairs: 0, hasSeenConflict: false }
+  const store = (answer: Answer) => Effect.map(settleAnswer(run, shared, answer), (result) => (call.answer = result))
   const attributes = { "gen_ai.operation.name": "invoke_agent", "gen_ai.conversation.id": session.id }
   const answer = yield* inSpan("invoke_agent", attributes, () =>
-    converse(conversation, (given) => Effect.map(settleAnswer(run, session, given), (result) => (call.answer = result)))
+    converse(conversation, (given) => checkAndMerge(transaction, given, () => store(given)))
   )
   return { conversation, answer }
 })
 
-/** 6. Await the memory fiber, and through it every descendant. After a failure there is none, and they are stopped. */
+/** 7. Await the memory fiber, and through it every descendant. After a failure there is none, and they are stopped. */
 const release = (run: Run): Effect.Effect<void> =>
   Effect.flatMap(awaitMemory(run), () => (run.slot > 0 ? Effect.logInfo("slot closed") : Effect.void))
 
@@ -162,6 +161,7 @@ const openTranscript: (call: Call) => Effect.Effect<Transcript, StorageFailed> =
   const transcript = new Transcript(branch.row.retained ? log : undefined)
   if (task.role !== undefined) yield* transcript.assume(task.role)
   if (task.schema !== undefined) yield* transcript.require(task.schema)
+  if (task.history !== undefined) yield* transcript.compact([...task.history, remarks.forked])
   yield* transcript.add({ role: "user", text: task.prompt })
   return transcript
 })

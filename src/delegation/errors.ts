@@ -1,9 +1,10 @@
 import * as Schema from "@effect/schema/Schema"
 import type { InvalidArguments } from "./Arguments.ts"
-import { Evidence } from "./Evidence.ts"
+import { Evidence, Verification } from "./Evidence.ts"
 import { clip } from "./text.ts"
 import { Usage } from "./Usage.ts"
 import { StoppedBy } from "./Worker.ts"
+import { Merge } from "./Workspace.ts"
 
 /** What a child had done when it failed. Absent when it never started and has no messages. */
 export const Progress = Schema.Struct({
@@ -11,6 +12,8 @@ export const Progress = Schema.Struct({
   retained: Schema.Boolean,
   usage: Usage,
   evidence: Evidence,
+  merge: Schema.optional(Merge),
+  verify: Schema.optional(Verification),
   /** Messages that were queued for the child and that it never saw. */
   undelivered: Schema.Number,
   /** The answer that it had given when a message arrived and earned it a further round. */
@@ -23,6 +26,9 @@ const child = Schema.optional(Progress)
 /** A retained worker keeps its history, so continuing it beats whatever else one could try. */
 const advice = (progress: Progress | undefined, otherwise: string): string =>
   (progress?.answer === undefined ? "" : "The answer here is from before its latest messages. ") +
+  (progress?.merge?.status === "held" || progress?.merge?.status === "conflict"
+    ? "None of its edits were applied. They are held, for subagent_changes to show or apply. "
+    : "") +
   (progress?.retained
     ? `It is retained: if the job is still wanted, call subagent_send with to "${progress.id}" and trigger true to continue from where it stopped.`
     : otherwise) +
@@ -106,6 +112,18 @@ export class InvalidOutput extends Schema.TaggedError<InvalidOutput>()("InvalidO
 }) {
   override get message(): string {
     return `The answer does not meet output_schema: ${this.problem}\nUse the raw answer, or delegate again with a simpler schema.`
+  }
+}
+
+export class VerifyFailed extends Schema.TaggedError<VerifyFailed>()("VerifyFailed", {
+  ...Verification.fields,
+  /** Its end. */
+  output: Schema.String,
+  child
+}) {
+  override get message(): string {
+    const edits = this.child?.merge === undefined ? "Its edits are in the workspace. " : ""
+    return `The child's work did not pass its check in ${this.attempts} attempt${this.attempts === 1 ? "" : "s"}. ${edits}${advice(this.child, "Fix it yourself, or delegate again with what the output says.")}\n$ ${this.command}\n${this.output}`
   }
 }
 
@@ -222,5 +240,6 @@ export type SubagentError =
   | ChildCancelled
   | NoAnswer
   | InvalidOutput
+  | VerifyFailed
   | BudgetExhausted
   | StorageFailed

@@ -11,7 +11,7 @@ import type { Run } from "./Run.ts"
 import type { Caller } from "./Tree.ts"
 import { boundary, clip } from "./text.ts"
 import { totalTokens } from "./Usage.ts"
-import { addressOf, isActive, isLive, type Status, shortlist } from "./Worker.ts"
+import { addressOf, isActive, isLive, isUnapplied, type Status, shortlist, type Worker } from "./Worker.ts"
 import { within } from "./within.ts"
 
 export type Listed = {
@@ -21,6 +21,8 @@ export type Listed = {
   readonly retained: boolean
   readonly intent: string | undefined
   readonly tokens: number
+  /** When its change has not been applied. */
+  readonly merge?: Worker["merge"]
   /** Messages that it has yet to see. */
   readonly pending?: number
   /** Messages that it will never see. */
@@ -49,6 +51,7 @@ export const list = ({ tree, branch }: Caller): Listing => {
       retained,
       intent: intent && clip(intent, 80),
       tokens: totalTokens(worker.usage),
+      ...(isUnapplied(worker.row) && { merge: worker.row.merge }),
       ...(unseen > 0 && mail)
     }
   }
@@ -131,7 +134,17 @@ const read = Effect.fnUntraced(function* (
       reason: `the outcome of ${id} is missing from it. Delegate again.`
     })
   }
-  const page = yield* pageOf({ id, ...stored, status: worker.row.status, turn }, offset)
+  const page = yield* pageOf(
+    {
+      id,
+      ...stored,
+      ...(stored.merge &&
+        turn === worker.row.turn && { merge: { ...stored.merge, status: worker.row.merge ?? stored.merge.status } }),
+      status: worker.row.status,
+      turn
+    },
+    offset
+  )
   // The parent has now seen this outcome, so it should not get it again as mail.
   if (offset === 0) yield* dismiss(journal, branch, outcomeMail(worker, turn))
   return page

@@ -17,6 +17,17 @@ export const remarks = {
   blank: note("Your reply was empty. Report what you did and what you found."),
   misfit: (problem: string): UserMessage =>
     note(`Your answer does not meet the schema: ${problem}\nReply with the corrected JSON and nothing else.`),
+  forked: note(
+    "You are now a worker, forked from the conversation above. Do only the job below, and answer with a report."
+  ),
+  checkFailed: (command: string, output: string): UserMessage =>
+    note(
+      `Your work must pass a check, and it failed. Fix the cause, and answer again in full.\n$ ${command}\n${output}`
+    ),
+  conflict: (files: ReadonlyArray<string>): UserMessage =>
+    note(
+      `Others have changed the workspace, and your copy now has their changes. These files conflict with yours:\n${files.slice(0, 100).join("\n")}\nResolve each, keeping what both sides meant and removing any conflict markers. Then answer again in full.`
+    ),
   /** Part of the task, so not a note that compaction may drop. */
   withSchema: (prompt: string, schema: unknown): string =>
     `${prompt}\n\nYour final answer must be JSON, and nothing else, that meets this JSON Schema:\n${JSON.stringify(schema)}`

@@ -7,7 +7,7 @@ import * as FiberRef from "effect/FiberRef"
 import * as Option from "effect/Option"
 import type * as Tracer from "effect/Tracer"
 import { argumentsOf, type InvalidArguments } from "./Arguments.ts"
-import { type ConverseError, converse } from "./converse.ts"
+import { type ConverseError, concludeIfQuiet, conversationOf, converse } from "./converse.ts"
 import { type ChildFailed, SessionBusy, type StorageFailed, TurnCancelled, type UnknownSession } from "./errors.ts"
 import { deliver } from "./inbox.ts"
 import type { SubagentResult, Tagged } from "./Result.ts"
@@ -15,9 +15,9 @@ import { Run } from "./Run.ts"
 import { awaitMemory, forkMemory } from "./reflect.ts"
 import { reportAnswer, reportFailure } from "./settle.ts"
 import { inSpan } from "./span.ts"
-import { Prompt } from "./spawn.ts"
 import { Transcript } from "./Transcript.ts"
 import { lookUp, type Tree } from "./Tree.ts"
+import { Prompt } from "./task.ts"
 import { beside } from "./within.ts"
 
 /** `usage` and `evidence` cover the whole tree, for this turn. The answer is never cut. */
@@ -45,6 +45,11 @@ const openHistory = (tree: Tree): Effect.Effect<Transcript, StorageFailed> => {
   return Effect.flatMap(log.bytes, (bytes) => (bytes === kept.logBytes ? kept.transcript.next() : Transcript.load(log)))
 }
 
+const keepHistory = (tree: Tree, transcript: Transcript): Effect.Effect<unknown, StorageFailed> =>
+  transcript.isCompacted
+    ? Effect.map(tree.journal.history([]).bytes, (logBytes) => (tree.keptHistory = { transcript, logBytes }))
+    : Effect.void
+
 const work = Effect.fnUntraced(function* (run: Run, prompt: string) {
   const { tree, budget } = run
   const spent = budget.spent()
@@ -55,14 +60,9 @@ const work = Effect.fnUntraced(function* (run: Run, prompt: string) {
   yield* deliver(run, transcript)
   yield* transcript.add({ role: "user", text: prompt })
   yield* Effect.logInfo(`started turn ${run.turn}, ${session.tier}`)
-  const conversation = { run, session, transcript }
+  const conversation = conversationOf(run, session, transcript)
   const { answer, stop } = yield* converse(conversation, (answer) =>
-    transcript.isCompacted
-      ? Effect.map(tree.journal.history([]).bytes, (logBytes) => {
-          tree.keptHistory = { transcript, logBytes }
-          return answer
-        })
-      : Effect.succeed(answer)
+    concludeIfQuiet(conversation, answer, () => Effect.as(keepHistory(tree, transcript), answer))
   )
   const { rounds, usage } = budget
   const result = {
@@ -102,14 +102,20 @@ const program = Effect.fnUntraced(function* <E extends Tagged>(
   yield* error === undefined ? Deferred.failCause(outcome, cause) : Deferred.fail(outcome, error)
 })
 
+export interface TurnOptions<E> {
+  /** Runs first, once the session is known to have no other turn. */
+  readonly prepare?: Effect.Effect<unknown, E>
+  readonly leavesBackground?: boolean | undefined
+}
+
 /**
- * A turn of the root, with a stored history and the same rules as a worker's. `prepare` runs first, once the session is
- * known to have no other turn. Interrupting it stops the turn and all that it started, and returns once they have stopped.
+ * A turn of the root, with a stored history and the same rules as a worker's.
+ * Interrupting it stops the turn and all that it started, and returns once they have stopped.
  */
 export const rootTurn = <E extends Tagged = never>(
   tree: Tree,
   prompt: string,
-  prepare: Effect.Effect<unknown, E> = Effect.void
+  { prepare = Effect.void, leavesBackground = false }: TurnOptions<E> = {}
 ): Effect.Effect<TurnResult, E | RootTurnError> => {
   const start = Effect.fnUntraced(function* () {
     yield* promptArguments.decode({ prompt })
@@ -119,6 +125,7 @@ export const rootTurn = <E extends Tagged = never>(
     const turn = Effect.locally(Effect.zipRight(prepare, work(run, prompt)), currentRootTurn, run)
     const attributes = { "gen_ai.operation.name": "invoke_agent", "gen_ai.conversation.id": tree.id }
     const annotations = { session: tree.id, root: tree.id }
+    run.leavesBackground = leavesBackground
     run.open()
     yield* tree.start(
       run,

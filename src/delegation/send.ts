@@ -85,7 +85,13 @@ const post = Effect.fnUntraced(function* (parent: Caller, from: string, { to, me
 
   const mail: Entry = { type: "mail", line, mail: { n: tree.journal.lastMail + 1, from, text: message } }
   if (triggered) {
-    const unset = { session_id: undefined, elapsed_s: undefined, error: undefined, stopped_by: undefined }
+    const unset = {
+      session_id: undefined,
+      elapsed_s: undefined,
+      error: undefined,
+      stopped_by: undefined,
+      merge: undefined
+    }
     // A worker that has run has a tier, so a row without one is damaged, and must not inherit a wider one.
     const tier = row.tier ?? "read-only"
     const resumed: Worker = { ...row, ...unset, tier, status: "waiting", turn: row.turn + 1, started_at: now }

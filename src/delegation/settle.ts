@@ -2,6 +2,7 @@
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
+import * as Struct from "effect/Struct"
 import type * as Tracer from "effect/Tracer"
 import type { ConverseError } from "./converse.ts"
 import { type Evidence, noEvidence } from "./Evidence.ts"
@@ -17,7 +18,8 @@ import {
   type Progress,
   type StorageFailed,
   type SubagentError,
-  type UnknownSession
+  type UnknownSession,
+  VerifyFailed
 } from "./errors.ts"
 import { outcomeMail, outcomeText } from "./inbox.ts"
 import type { Journal, WorkerBranch } from "./Journal.ts"
@@ -28,11 +30,12 @@ import type { Answer } from "./review.ts"
 import type { Session } from "./SessionHost.ts"
 import { withEvidenceIn } from "./Steps.ts"
 import { failSpan } from "./span.ts"
-import type { Tree } from "./Tree.ts"
+import { lookUp, type Tree } from "./Tree.ts"
 import { messageOf } from "./text.ts"
 import { isActive, type Status, type Worker } from "./Worker.ts"
+import type { Merge } from "./Workspace.ts"
 
-export type RunError = UnknownSession | DepthExceeded | ChildTimedOut | ChildFailed | ConverseError
+export type RunError = UnknownSession | DepthExceeded | ChildTimedOut | ChildFailed | VerifyFailed | ConverseError
 
 const statusByError: Readonly<Record<string, Status>> = {
   ChildTimedOut: "timed_out",
@@ -44,13 +47,15 @@ const statusByError: Readonly<Record<string, Status>> = {
 /** A retained worker whose first turn never got under way has no history to continue from. */
 const canContinue = (row: Worker): boolean => row.retained && (row.turn > 1 || row.status !== "waiting")
 
-const progressOf = ({ row, usage, mail }: WorkerBranch, evidence: Evidence, answer?: string): Progress => ({
+const progressOf = (
+  { row, usage, mail }: WorkerBranch,
+  known: Pick<Progress, "evidence" | "answer" | "merge" | "verify">
+): Progress => ({
   id: row.id,
   retained: canContinue(row),
   usage,
-  evidence,
   undelivered: mail.length,
-  answer
+  ...known
 })
 
 interface Ending extends Pick<Worker, "elapsed_s" | "stopped_by"> {
@@ -63,7 +68,7 @@ const endedRow = ({ row, usage }: WorkerBranch, { outcome, elapsed_s, stopped_by
   const error = "error" in outcome ? outcome.error : undefined
   const retained = canContinue(row)
   const status = error === undefined ? (retained ? "idle" : "done") : (statusByError[error] ?? "failed")
-  return { ...row, status, retained, error, stopped_by, elapsed_s, usage }
+  return { ...row, status, retained, error, stopped_by, elapsed_s, usage, merge: outcome.merge?.status }
 }
 
 const mailFor = (
@@ -87,7 +92,7 @@ const store = (tree: Tree, worker: WorkerBranch, ending: Ending): Effect.Effect<
 
 /** Stores an answer, and gives it as its caller gets it. Needs `atomically`. */
 export const settleAnswer = (
-  { tree, branch, budget, evidence, elapsedSeconds: elapsed_s, isMailed }: Run<WorkerBranch>,
+  { tree, branch, budget, evidence, merge, verify, elapsedSeconds: elapsed_s, isMailed }: Run<WorkerBranch>,
   session: Session,
   { answer, stop, output }: Answer
 ): Effect.Effect<SubagentResult, StorageFailed> => {
@@ -104,6 +109,8 @@ export const settleAnswer = (
     stop,
     usage,
     evidence,
+    ...(merge && { merge }),
+    ...(verify && { verify }),
     ...(output !== undefined && { output }),
     ...(mail.length > 0 && { undelivered: mail.length })
   }
@@ -117,8 +124,9 @@ export const settleAnswer = (
 export const settleFailure = (run: Run<WorkerBranch>, cause: Cause.Cause<RunError>): Effect.Effect<SubagentError> => {
   const { tree, branch } = run
   return tree.atomically(() => {
+    const { evidence, earlierAnswer: answer, merge, verify } = run
     const hasNews = branch.row.status !== "waiting" || branch.mail.length > 0
-    const error = explain(run, cause, hasNews ? progressOf(branch, run.evidence, run.earlierAnswer) : undefined)
+    const error = explain(run, cause, hasNews ? progressOf(branch, { evidence, answer, merge, verify }) : undefined)
     const ending = {
       outcome: errorResult(error),
       elapsed_s: run.elapsedSeconds,
@@ -159,6 +167,10 @@ const explain = (run: Run<WorkerBranch>, cause: Cause.Cause<RunError>, child: Pr
       return new NoAnswer({ child })
     case "InvalidOutput":
       return new InvalidOutput({ problem: error.problem, answer: error.answer, child })
+    case "VerifyFailed": {
+      const { command, exit_code, attempts, output } = error
+      return new VerifyFailed({ command, exit_code, attempts, output, child })
+    }
     case "BudgetExhausted":
       return new BudgetExhausted({ limit: error.limit, child })
     case "ChildFailed":
@@ -210,13 +222,29 @@ export const storedEvidence: (journal: Journal, worker: WorkerBranch) => Effect.
   })
 
 /** How a turn ended whose process died. It may have stored its outcome, and not its row. */
-export const interruptedOutcome: (journal: Journal, worker: WorkerBranch) => Effect.Effect<Outcome, StorageFailed> =
-  Effect.fnUntraced(function* (journal, worker) {
-    const stored = yield* journal.outcome(worker.line, worker.row.turn)
-    return (
-      stored ?? errorResult(new ChildInterrupted({ child: progressOf(worker, yield* storedEvidence(journal, worker)) }))
-    )
-  })
+export const interruptedOutcome: (
+  journal: Journal,
+  worker: WorkerBranch,
+  merge?: Merge
+) => Effect.Effect<Outcome, StorageFailed> = Effect.fnUntraced(function* (journal, worker, merge) {
+  const stored = yield* journal.outcome(worker.line, worker.row.turn)
+  if (stored !== undefined) return stored
+  const evidence = yield* storedEvidence(journal, worker)
+  return errorResult(new ChildInterrupted({ child: progressOf(worker, { evidence, merge }) }))
+})
+
+/** What has become of the change in a dead turn's copy. */
+const reclaim = (
+  { id, runtime: { host, workspace } }: Tree,
+  { line, row }: WorkerBranch
+): Effect.Effect<Merge | undefined> => {
+  const copies = workspace?.copies
+  if (copies === undefined || row.isolation === undefined) return Effect.succeed(undefined)
+  return Effect.flatMap(lookUp(host, id), (root) => copies.reclaim(root, { line, turn: row.turn })).pipe(
+    Effect.map(Struct.omit("files")),
+    Effect.catchAll((error) => Effect.as(Effect.logError(error.message), undefined))
+  )
+}
 
 /** Ends the turns that a dead process left open. The root is told of its own workers', once each. */
 export const recover: (tree: Tree) => Effect.Effect<void, StorageFailed> = Effect.fnUntraced(function* (tree) {
@@ -224,7 +252,7 @@ export const recover: (tree: Tree) => Effect.Effect<void, StorageFailed> = Effec
   yield* journal.finishErasing()
   const open = journal.root.descendants().filter(({ row }) => isActive(row))
   for (const worker of open) {
-    const outcome = yield* interruptedOutcome(journal, worker)
+    const outcome = yield* interruptedOutcome(journal, worker, yield* reclaim(tree, worker))
     yield* store(tree, worker, { outcome, isMailed: worker.parent === journal.root })
   }
   if (open.length === 0) return

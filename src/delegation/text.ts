@@ -13,3 +13,7 @@ export const messageOf = (error: unknown): string => (error instanceof Error ? e
 
 /** The code of a system error, such as `ENOENT`. */
 export const codeOf = (error: unknown): string | undefined => (error as { readonly code?: string } | undefined)?.code
+
+/** `clip` for text whose end matters most. */
+export const clipStart = (text: string, limit: number): string =>
+  text.length <= limit ? text : `…${text.slice(boundary(text, text.length - limit + 2))}`

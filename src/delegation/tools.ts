@@ -2,6 +2,7 @@ import * as Schema from "@effect/schema/Schema"
 import * as Effect from "effect/Effect"
 import * as Record from "effect/Record"
 import { argumentsOf } from "./Arguments.ts"
+import { ask, askArguments } from "./ask.ts"
 import { changes, changesArguments } from "./changes.ts"
 import type { Call } from "./delegate.ts"
 import { endsWithin, list, result, resultArguments, stillRunning } from "./inspect.ts"
@@ -9,28 +10,35 @@ import { errorResult, forModel, type Tagged } from "./Result.ts"
 import type { Role } from "./Role.ts"
 import { describeRoles, needsSearch, rolesTool, searchRoles } from "./roleSearch.ts"
 import { send, sendArguments } from "./send.ts"
-import { awaitOutcome, containment, rolesOf, spawn, subagentArguments } from "./spawn.ts"
+import { awaitOutcome, containment, spawn } from "./spawn.ts"
 import { deleteArguments, remove } from "./stop.ts"
 import type { BoundTool, ToolDefinition, ToolResult } from "./Tool.ts"
 import type { Caller } from "./Tree.ts"
+import { type Offer, offerOf, rolesOf, subagentArguments } from "./task.ts"
 
 const description =
   "Delegate a self-contained job to a child agent and wait for its answer. The child has your workspace and permissions but none of this conversation. Use it for work whose detail you need not see, such as a broad search or a fix with its tests; do small things yourself. The result has the answer and the runtime's own evidence of files edited and commands run."
 
-const subagentWithout = (fields: ReadonlyArray<string>, roles = ""): ToolDefinition => {
+const subagentFor = (roles: ReadonlyArray<Role>, offer: Offer): ToolDefinition => {
   const { parameters } = subagentArguments
-  const properties = Record.filter(parameters.properties, (_, field) => !fields.includes(field))
-  return { name: "subagent", description: description + roles, parameters: { ...parameters, properties } }
+  const { output_schema, isolation, verify, background, context, models = [] } = offer
+  const offered: Readonly<Record<string, unknown>> = {
+    output_schema,
+    isolation,
+    verify,
+    background,
+    context,
+    agent: roles.length > 0,
+    model: models.length > 0
+  }
+  const all = { ...parameters.properties, model: { type: "string", description: `One of: ${models.join(", ")}` } }
+  const properties = Record.filter(all, (_, field: string) => !(field in offered) || offered[field] === true)
+  const roleList = roles.length === 0 ? "" : describeRoles(roles)
+  return { name: "subagent", description: description + roleList, parameters: { ...parameters, properties } }
 }
 
-/** For a host with neither roles nor schemas. */
-export const plainSubagent: ToolDefinition = subagentWithout(["agent", "output_schema"])
-const typedSubagent = subagentWithout(["agent"])
-
-const subagentFor = (roles: ReadonlyArray<Role> | undefined, takesSchema: boolean): ToolDefinition => {
-  if (roles === undefined || roles.length === 0) return takesSchema ? typedSubagent : plainSubagent
-  return subagentWithout(takesSchema ? [] : ["output_schema"], describeRoles(roles))
-}
+/** With only the arguments that every host takes, and that need no other tool. */
+export const plainSubagent: ToolDefinition = subagentFor([], {})
 
 const sendTool: ToolDefinition = {
   name: "subagent_send",
@@ -61,22 +69,24 @@ const deleteTool: ToolDefinition = {
 
 const changesTool: ToolDefinition = {
   name: "subagent_changes",
-  description: "See what a worker's latest turn changed, as a patch, or undo it. A second undo brings it back.",
+  description: "See what a worker's latest turn changed, undo it (again to redo), or apply a held change.",
   parameters: changesArguments.parameters
 }
 
-/** What `toolsOf` offers, for a host that must list its tools before it has a session. */
-export const toolDefinitions = (
-  roles: ReadonlyArray<Role>,
-  takesSchema: boolean,
-  hasWorkspace = false
-): ReadonlyArray<ToolDefinition> => [
-  subagentFor(roles, takesSchema),
+const askTool: ToolDefinition = {
+  name: "ask",
+  description: "Ask the person, when only they can decide or you need access that you lack. Your clock runs on.",
+  parameters: askArguments.parameters
+}
+
+/** The subagent tools that `toolsOf` offers, for a host that must list them before it has a session. */
+export const toolDefinitions = (roles: ReadonlyArray<Role>, offer: Offer): ReadonlyArray<ToolDefinition> => [
+  subagentFor(roles, offer),
   sendTool,
   listTool,
   resultTool,
   deleteTool,
-  ...(hasWorkspace ? [changesTool] : []),
+  ...(offer.changes ? [changesTool] : []),
   ...(needsSearch(roles) ? [rolesTool] : [])
 ]
 
@@ -105,13 +115,18 @@ const changesOf = (caller: Caller): ReadonlyArray<BoundTool> => {
 const searchOf = (roles: ReadonlyArray<Role> = []): ReadonlyArray<BoundTool> =>
   needsSearch(roles) ? [{ definition: rolesTool, call: (args) => asResult(searchRoles(roles, args)) }] : []
 
-/** The tools, bound to one session, or none for a session that may not delegate. */
+const askOf = ({ tree, run }: Caller): ReadonlyArray<BoundTool> =>
+  run !== undefined && tree.runtime.questions.attending(tree.id).length > 0
+    ? [{ definition: askTool, call: (args) => asResult(ask(run, args)) }]
+    : []
+
+/** The tools, bound to one session. One that may not delegate can still ask. */
 export const toolsOf = (caller: Caller, maxWait?: number): Effect.Effect<ReadonlyArray<BoundTool>> =>
   containment(caller) !== undefined
-    ? Effect.succeed([])
+    ? Effect.succeed(askOf(caller))
     : Effect.map(rolesOf(caller), (roles) => [
         {
-          definition: subagentFor(roles, caller.tree.runtime.host.compileSchema !== undefined),
+          definition: subagentFor(roles ?? [], offerOf(caller)),
           call: (args) => callSubagent(caller, args, maxWait)
         },
         { definition: sendTool, call: (args) => asResult(send(caller, args)) },
@@ -119,5 +134,6 @@ export const toolsOf = (caller: Caller, maxWait?: number): Effect.Effect<Readonl
         { definition: resultTool, call: (args) => asResult(result(caller, args, maxWait)) },
         { definition: deleteTool, call: (args) => asResult(remove(caller, args)) },
         ...changesOf(caller),
-        ...searchOf(roles)
+        ...searchOf(roles),
+        ...askOf(caller)
       ])

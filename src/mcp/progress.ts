@@ -10,6 +10,10 @@ const ticksPerHeartbeat = 10
 /** A client may print this, so nothing that a model wrote goes into it but a plain tool name. */
 const activityOf = (event: AgentEvent): string | undefined => {
   switch (event.type) {
+    case "question":
+      return "asking"
+    case "answered":
+      return undefined
     case "worker":
       return event.row.status
     case "tool_start":

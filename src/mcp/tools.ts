@@ -38,7 +38,16 @@ export const listTools = ({ agent: { settings }, cwd }: Seat): Effect.Effect<Arr
   workspaceAt(cwd).pipe(
     Effect.flatMap((workspace) => loadRoles({ ...settings, workspace })),
     Effect.match({ onSuccess: ({ roles }) => roles, onFailure: () => [] }),
-    Effect.map((roles) => toolDefinitions(roles, true, settings.snapshots).map(listed))
+    Effect.map((roles) =>
+      toolDefinitions(roles, {
+        output_schema: true,
+        verify: true,
+        background: true,
+        isolation: settings.snapshots,
+        changes: settings.snapshots,
+        models: Object.keys(settings.modelAliases)
+      }).map(listed)
+    )
   )
 
 const rendered = (result: ToolResult, mail: ReadonlyArray<UserMessage>): CallToolResult => ({

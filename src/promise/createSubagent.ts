@@ -5,8 +5,8 @@ import * as Scope from "effect/Scope"
 import type { Delegation } from "../delegation/Delegation.ts"
 import { ChildCancelled, NotPermitted } from "../delegation/errors.ts"
 import { forModel, type Outcome, type Tagged } from "../delegation/Result.ts"
-import type { SubagentArguments } from "../delegation/spawn.ts"
 import type { ToolResult } from "../delegation/Tool.ts"
+import type { SubagentArguments } from "../delegation/task.ts"
 import { toolDefinitions } from "../delegation/tools.ts"
 import { aborted, type Gate, makeGate, valueOf } from "./Gate.ts"
 import { makeParents, type Parents, type SubagentOptions } from "./Parents.ts"
@@ -90,7 +90,11 @@ export const createSubagent = (options: SubagentOptions): Subagent => {
 
   return {
     run,
-    tools: (parentId) => toolDefinitions([], true).map((tool) => ({ ...tool, call: toolCall(parentId, tool.name) })),
+    tools: (parentId) =>
+      toolDefinitions([], { output_schema: true, background: true }).map((tool) => ({
+        ...tool,
+        call: toolCall(parentId, tool.name)
+      })),
     takeMessages: async (parentId) => {
       const [owner, work] = route(parentId, (delegation, id) => delegation.takeMessages(id))
       return (await owner.run(work)).map((message) => message.text)

@@ -2,7 +2,7 @@ import { dirname, join, relative } from "node:path"
 import * as Effect from "effect/Effect"
 import { type AgentFile, isAgentFile, linksIn, survey } from "./agentFiles.ts"
 import { findRepository, type Guarded, guardedByGit, guardedInNested, type Repository } from "./git.ts"
-import { isFenced, type Policy } from "./Policy.ts"
+import { canWrite, isFenced, type Policy } from "./Policy.ts"
 import { ancestors, follow, isWithin, linkAt, walk } from "./paths.ts"
 import { attempt, type SandboxFailed } from "./programs.ts"
 import { cleanCopy } from "./secrets.ts"
@@ -36,7 +36,7 @@ export const fenceForReading = (policy: Policy): Effect.Effect<Fence, SandboxFai
   })
 
 export const fenceOf: (policy: Policy) => Effect.Effect<Fence, SandboxFailed> = Effect.fnUntraced(function* (policy) {
-  if (policy.tier !== "workspace-write") return yield* fenceForReading(policy)
+  if (!isFenced(policy) || !canWrite(policy)) return yield* fenceForReading(policy)
   const repository = yield* attempt(() => findRepository(policy))
   const byGit = repository ? yield* guardedByGit(policy.workspace, repository) : []
   return yield* attempt(() => {

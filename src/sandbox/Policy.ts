@@ -1,6 +1,7 @@
 import { homedir } from "node:os"
 import * as Schema from "@effect/schema/Schema"
 import * as Effect from "effect/Effect"
+import { type Grant, grantedPaths } from "../delegation/Grant.ts"
 import type { Tier } from "../delegation/Tier.ts"
 import { isWithin, realOrSame } from "./paths.ts"
 
@@ -27,6 +28,8 @@ export interface Policy {
   readonly readPaths: ReadonlyArray<string>
   /** Absolute. Under `read-only` they can only be read. */
   readonly writePaths: ReadonlyArray<string>
+  /** What a person has opened to this turn, under any tier. Its paths are real. */
+  readonly grants: ReadonlyArray<Grant>
   /** Further variables for fenced commands. A name that ends in `*` stands for all that start so. */
   readonly passEnv: ReadonlyArray<string>
   readonly configFile: string
@@ -46,8 +49,12 @@ export class WorkspaceRefused extends Schema.TaggedError<WorkspaceRefused>()("Wo
 
 export const isFenced = ({ tier }: Pick<Policy, "tier">): boolean => tier !== "danger-full-access"
 
-export const hasNetwork = ({ tier, network }: Policy): boolean =>
-  tier === "danger-full-access" || (tier === "workspace-write" && network)
+export const hasNetwork = ({ tier, network, grants }: Policy): boolean =>
+  tier === "danger-full-access" || (tier === "workspace-write" && network) || grants.some((grant) => "network" in grant)
+
+/** Whether it can change anything but its scratch. */
+export const canWrite = ({ tier, grants }: Pick<Policy, "tier" | "grants">): boolean =>
+  tier !== "read-only" || grantedPaths(grants, "write").length > 0
 
 /** Refuses a workspace that would let a fenced session out of its fence. */
 export const checkWorkspace = (

@@ -1,6 +1,7 @@
 import { existsSync, readdirSync } from "node:fs"
 import { homedir } from "node:os"
 import { dirname, join } from "node:path"
+import { grantedPaths } from "../delegation/Grant.ts"
 import { passedEnv } from "./environment.ts"
 import type { Repository } from "./git.ts"
 import { hasNetwork, type Policy } from "./Policy.ts"
@@ -92,15 +93,18 @@ const toolZones = (policy: Policy, home: string, writable: ReadonlyArray<string>
   ]
 }
 
-/** What `read_paths` and `write_paths` open. A link that a command could have made opens nothing. */
+/** What `read_paths`, `write_paths` and grants open. A link that a command could have made opens nothing. */
 const grantedZones = (policy: Policy, writable: ReadonlyArray<string>): Array<Zone> => {
   const grant = (paths: ReadonlyArray<string>, access: Zone["access"]): Array<Zone> =>
     paths
       .filter((path) => walk(path)?.links.every((link) => !writable.some((folder) => isWithin(link, folder))))
       .flatMap((path) => reach(path, (end) => ({ path: end, access })))
   return [
-    ...grant(policy.readPaths, "read").filter(({ path }) => !writable.some((folder) => isWithin(path, folder))),
-    ...grant(policy.writePaths, policy.tier === "workspace-write" ? "write" : "read")
+    ...grant([...policy.readPaths, ...grantedPaths(policy.grants, "read")], "read").filter(
+      ({ path }) => !writable.some((folder) => isWithin(path, folder))
+    ),
+    ...grant(policy.writePaths, policy.tier === "workspace-write" ? "write" : "read"),
+    ...grant(grantedPaths(policy.grants, "write"), "write")
   ]
 }
 
@@ -139,7 +143,12 @@ export const zonesOf = (policy: Policy, repository: Repository | undefined): Rea
   const access = policy.tier === "workspace-write" ? "write" : "read"
   const project = [workspace, ...(repository?.dirs ? [repository.dirs.common] : [])]
   // A read-only workspace may be the home or hold it, and then no session can write to it.
-  const writable = [...project.filter((path) => !isWithin(home, path)), ...policy.writePaths.map(realOrSame), stateHome]
+  const writable = [
+    ...project.filter((path) => !isWithin(home, path)),
+    ...policy.writePaths.map(realOrSame),
+    ...grantedPaths(policy.grants, "write"),
+    stateHome
+  ]
   const dotFiles = workspace === home ? readdirSync(home).filter((name) => /^\.|^Library$/.test(name)) : []
   const isKept = (path: string) => existsSync(path) && linkAt(path) === undefined
   const listed = ordered([

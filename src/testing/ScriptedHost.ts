@@ -10,7 +10,7 @@ import {
 } from "../delegation/SessionHost.ts"
 import { isWithin } from "../sandbox/paths.ts"
 
-export interface HostScript extends Pick<Host, "reflect" | "roles" | "compileSchema"> {
+export interface HostScript extends Pick<Host, "reflect" | "roles" | "compileSchema" | "runCheck" | "vetGrant"> {
   /** Stands in for a session's tool loop. A string is the answer. */
   readonly turn: (turn: Turn) => Effect.Effect<string | Reply, HostError>
   /** The sessions that exist at the start. The default is one, `root`, at depth 0 under `workspace-write`. */

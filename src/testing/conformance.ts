@@ -112,6 +112,7 @@ const runTurn = (host: Host, session: Session, prompt: string): Effect.Effect<Re
     tools: [],
     nextRound: Effect.succeed({ messages: history, last: false }),
     record: ignore,
+    grants: () => [],
     begin: ignore,
     emit: () => {},
     compact: ignore,

@@ -13,7 +13,7 @@ export const shown = ({ workspace }: Policy, path: string): string =>
   isWithin(path, workspace) ? relative(workspace, path) || "." : path
 
 /** Not normalised, because what `..` means depends on the links before it. */
-const absolute = ({ workspace }: Policy, path: string): string =>
+export const absolute = ({ workspace }: Policy, path: string): string =>
   path.startsWith("/") ? path : /^~(\/|$)/.test(path) ? homedir() + path.slice(1) : `${workspace}/${path}`
 
 const visible = (policy: Policy, fence: Fence, path: string): Effect.Effect<Place, ToolError> =>

@@ -27,11 +27,11 @@ describe("a child's outcome", () => {
       )
       expect(outcome).toMatchObject({ answer: "It says alpha.", rounds: 2, stop: "answered" })
       expect(requests[0]!.tools).toHaveLength(12)
-      expect(Buffer.byteLength(requests[0]!.body)).toBeLessThanOrEqual(6000)
+      expect(Buffer.byteLength(requests[0]!.body)).toBeLessThanOrEqual(6500)
       const definition = JSON.parse(requests[0]!.body).tools.find(
         (tool: { function: { name: string } }) => tool.function.name === "subagent"
       )
-      expect(Buffer.byteLength(JSON.stringify(definition))).toBeLessThanOrEqual(1200)
+      expect(Buffer.byteLength(JSON.stringify(definition))).toBeLessThanOrEqual(1700)
     })
   )
 

@@ -64,7 +64,7 @@ describe("the subagent tool", () => {
     [{ prompt: "a", task: "b" }, "task"],
     [{ prompt: "a", instruction: "Change nothing." }, "instruction"],
     [{ prompt: "a", timeout: 300 }, "timeout"],
-    [{ prompt: "a", run_in_background: true }, "run_in_background"],
+    [{ prompt: "a", run_in_background: true }, "background"],
     [{ prompt: "a", network: false }, "network"],
     [{ prompt: "a", tools: [] }, "tools"],
     [{ prompt: "a", cwd: "/", slot: 2, tier: "read-only" }, "cwd, slot, tier"],
@@ -78,7 +78,7 @@ describe("the subagent tool", () => {
       const result = yield* Effect.provideService(subagentTool.handler("root", args), Delegation, delegation)
       expect(result).toEqual({
         error: "InvalidArguments",
-        message: expect.stringMatching(`^Invalid ${field}: .{5,300}$`)
+        message: expect.stringMatching(`^Invalid ${field}: .{5,400}$`)
       })
       expect((yield* delegation.list("root")).total).toBe(0)
     })

@@ -4,19 +4,21 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Queue from "effect/Queue"
 import type { Store } from "../../src/delegation/WorkerStore.ts"
-import { Delegation, type DelegationOptions, SessionHost, type Turn, WorkerStore } from "../../src/index.ts"
+import { Delegation, type DelegationOptions, SessionHost, type Turn, WorkerStore, Workspace } from "../../src/index.ts"
 import { type HostScript, ScriptedHost } from "../../src/testing/index.ts"
 
 /** A `Delegation` over a scripted host, for as long as the scope lasts. */
 export const delegating = Effect.fnUntraced(function* (
   script: HostScript,
   options: DelegationOptions = {},
-  store?: Store
+  store?: Store,
+  workspace?: Workspace["Type"]
 ) {
   const host = ScriptedHost.make(script)
-  const needs = Layer.merge(
+  const needs = Layer.mergeAll(
     Layer.succeed(SessionHost, host.host),
-    store ? Layer.succeed(WorkerStore, store) : Layer.empty
+    store ? Layer.succeed(WorkerStore, store) : Layer.empty,
+    workspace ? Layer.succeed(Workspace, workspace) : Layer.empty
   )
   const delegation = Context.get(yield* Layer.build(Layer.provide(Delegation.layerWith(options), needs)), Delegation)
   return { host, delegation }

@@ -51,6 +51,7 @@ export const makeWorld = Effect.fnUntraced(function* (parent = "/var/tmp", layer
     caches: join(sessionDir, "caches"),
     readPaths: [],
     writePaths: [],
+    grants: [],
     passEnv: [],
     configFile
   }

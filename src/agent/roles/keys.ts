@@ -23,7 +23,7 @@ export const foldKey = (key: string): string => {
 /** Those of the text keys that can take something away. */
 const switchKeys = ["mode", "disabled", "sandboxmode", "permissionmode", "readonly"]
 
-const textKeys = new Set(["name", "description", "prompt", "model", ...switchKeys])
+const textKeys = new Set(["name", "description", "prompt", "model", "isolation", ...switchKeys])
 
 export const isTextKey = (key: string): boolean => textKeys.has(key)
 

@@ -5,6 +5,7 @@ import * as Record from "effect/Record"
 import { decodeText, tomlParser } from "../../config/files.ts"
 import { foldName } from "../../delegation/nearest.ts"
 import type { Role } from "../../delegation/Role.ts"
+import { Isolation } from "../../delegation/Role.ts"
 import { Tier } from "../../delegation/Tier.ts"
 import { clip, messageOf } from "../../delegation/text.ts"
 import { type Document, readFrontMatter, readPlainTools } from "./frontMatter.ts"
@@ -101,6 +102,7 @@ const choices: Readonly<Record<string, ReadonlyArray<string>>> = {
   readonly: onOrOff,
   mode: ["subagent", "agent", "all", "primary"],
   sandboxmode: Tier.literals,
+  isolation: Isolation.literals,
   permissionmode: ["plan", "default", "manual", "acceptEdits", "auto", "dontAsk", "bypassPermissions"]
 }
 
@@ -163,6 +165,7 @@ const roleOf = (
     model,
     tools: toolset.tools,
     tier,
+    isolation: Isolation.literals.find((word) => is("isolation", [word])),
     path,
     notes: notes.map(brief)
   })

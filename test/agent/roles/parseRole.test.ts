@@ -19,6 +19,7 @@ describe("an agent file", () => {
       assert.deepStrictEqual(yield* parse(markdown(header)), {
         name: "critic",
         description: "Reviews.",
+        isolation: undefined,
         prompt: "Be thorough.",
         model: "ollama/big",
         tools: ["read", "edit"],
