@@ -8,7 +8,8 @@ const rows = [
   ["cli"],
   ["daemon", "mcp", "testing", "promise"],
   ["agent"],
-  ["tools", "config", "workspace"],
+  ["tools", "workspace"],
+  ["config"],
   ["sessions", "model", "sandbox", "telemetry"],
   ["delegation"]
 ]

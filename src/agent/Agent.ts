@@ -17,6 +17,7 @@ import type { Meta } from "../sessions/Meta.ts"
 import { type ClaimError, newRootId } from "../sessions/roots.ts"
 import { makeSessions } from "../sessions/Sessions.ts"
 import { makeTelemetry, type Telemetry } from "../telemetry/Telemetry.ts"
+import { makeWorkTools } from "../tools/index.ts"
 import type { Briefing } from "./Briefing.ts"
 import { makeChanges } from "./changes.ts"
 import { enter, type Target, useTarget, workspaceAt } from "./enter.ts"
@@ -99,11 +100,17 @@ const make = Effect.fnUntraced(function* (options: AgentOptions) {
   const { observe } = yield* makeTelemetry(settings)
   const modelSettings = { ...settings, languageModels: options.languageModels }
   const services = yield* Layer.build(Layer.merge(Model.layer(modelSettings), Sandbox.layer))
+  const toolsFor = yield* makeWorkTools(settings)
   const briefings = new Map<string, Briefing>()
   const sessions = makeSessions(home, (id) => briefings.delete(id))
   const changes = yield* makeChanges(settings, home, sessions)
   const parts = { changes, settings, home, sessions, briefings }
-  const host = bundledHost({ ...parts, model: Context.get(services, Model), sandbox: Context.get(services, Sandbox) })
+  const host = bundledHost({
+    ...parts,
+    toolsFor,
+    model: Context.get(services, Model),
+    sandbox: Context.get(services, Sandbox)
+  })
   // A model sizes `timeout_s` for the job, and cannot know how long its siblings will take.
   const rules = { ...settings, timeoutCoversWait: false, childModel: settings.childModel ?? settings.model }
   const roots = yield* observe(sessions.serve(host, rules, changes.workspace))

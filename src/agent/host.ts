@@ -13,6 +13,7 @@ import { type Home, rootDir } from "../sessions/Home.ts"
 import type { Meta } from "../sessions/Meta.ts"
 import type { Sessions } from "../sessions/Sessions.ts"
 import { bash } from "../tools/bash.ts"
+import type { ToolsFor } from "../tools/index.ts"
 import { makeSeen } from "../tools/Seen.ts"
 import { type Briefing, systemPrompt } from "./Briefing.ts"
 import type { Changes } from "./changes.ts"
@@ -36,12 +37,22 @@ export interface HostParts {
   readonly briefings: ReadonlyMap<string, Briefing>
   readonly model: Context.Tag.Service<Model>
   readonly sandbox: Context.Tag.Service<Sandbox>
+  readonly toolsFor: ToolsFor
 }
 
 const noBriefing: Briefing = { guide: "", memory: nothingRecalled, roles: [] }
 
 /** The `SessionHost` that ships with the package: sessions on disk, a model, the work tools and memory. */
-export const bundledHost = ({ settings, home, sessions, changes, briefings, model, sandbox }: HostParts): Host => {
+export const bundledHost = ({
+  settings,
+  home,
+  sessions,
+  changes,
+  briefings,
+  model,
+  sandbox,
+  toolsFor
+}: HostParts): Host => {
   const metaOf = (id: string): Effect.Effect<Meta, UnknownSession> =>
     Effect.flatMap(sessions.get(id), (meta) =>
       meta === undefined ? new UnknownSession({ sessionId: id }) : Effect.succeed(meta)
@@ -66,7 +77,7 @@ export const bundledHost = ({ settings, home, sessions, changes, briefings, mode
     const system = systemPrompt(briefingOf(meta), policy, meta.depth === 0, turn.role)
     const asSent = meta.depth === 0 ? identity : withScratch(policy.scratch)
     const onText = (text: string): void => emit({ type: "delta", text })
-    const toolbox = makeToolbox(turn, policy, sandbox, changes.trackFor(meta, turn))
+    const toolbox = makeToolbox(turn, toolsFor(policy, turn.role), policy, sandbox, changes.trackFor(meta, turn))
     return toolLoop({
       turn,
       toolbox,

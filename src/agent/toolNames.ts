@@ -11,6 +11,8 @@ const same = byName({
   grep: ["grep_search", "search_file_content", "search_files"],
   glob: ["glob_file_search"],
   bash: ["shell", "shell_command", "exec_command", "execute_command", "run_shell_command", "run_terminal_cmd"],
+  fetch: ["web_fetch", "fetch_url"],
+  mcp: ["use_mcp_tool"],
   subagent: ["task", "agent", "spawn_agent"]
 })
 

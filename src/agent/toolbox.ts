@@ -1,7 +1,7 @@
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import type { ToolCall, ToolMessage } from "../delegation/Message.ts"
-import { allows } from "../delegation/Role.ts"
+import { allows, type Role } from "../delegation/Role.ts"
 import type { Turn } from "../delegation/SessionHost.ts"
 import type { ToolDefinition } from "../delegation/Tool.ts"
 import { clip, messageOf } from "../delegation/text.ts"
@@ -9,9 +9,8 @@ import { toolDefinitions } from "../delegation/tools.ts"
 import type { Policy } from "../sandbox/Policy.ts"
 import type { Sandbox } from "../sandbox/Sandbox.ts"
 import { asideMark } from "../tools/content.ts"
-import { workTools } from "../tools/index.ts"
 import { makeSeen, type Seen } from "../tools/Seen.ts"
-import type { Track } from "../tools/WorkTool.ts"
+import type { Track, WorkTool } from "../tools/WorkTool.ts"
 import { makeNestedInstructions } from "./instructions.ts"
 import { ourToolName, similarTool } from "./toolNames.ts"
 
@@ -24,46 +23,61 @@ export interface Toolbox {
   readonly call: (call: ToolCall) => Effect.Effect<Output>
 }
 
-const allToolNames = new Set(
-  [...workTools.map((tool) => tool.definition), ...toolDefinitions([], { changes: true })].map(({ name }) => name)
-)
+const subagentTools = toolDefinitions([], { changes: true }).map(({ name }) => name)
 
-const definitionsOf = ({ role, tools }: Turn): ReadonlyArray<ToolDefinition> =>
-  [...workTools.filter((tool) => allows(role, tool.definition.name)), ...tools].map((tool) => tool.definition)
+/** Why a session lacks a tool that others may have. Undefined for a name that is no tool of ours. */
+const whyWithheld = (name: string, role: Role | undefined, available: ReadonlyArray<WorkTool>): string | undefined => {
+  const byRole = "it is not among this worker's tools"
+  if (available.some((tool) => tool.definition.name === name)) return byRole
+  if (name === "fetch") return "this session has no network"
+  if (name === "mcp") return "the operator has opened no MCP server to this session"
+  if (!subagentTools.includes(name)) return undefined
+  return role === undefined ? "a retained worker can neither delegate nor send" : byRole
+}
+
+/** Roles and instructions name a server's tool as `mcp__server__tool`, so a model may call it that way. */
+const inOurWords = ({ name, arguments: args }: ToolCall): readonly [name: string, args: unknown] => {
+  const [, server, tool] = /^mcp__(.+?)__(.+)$/s.exec(name) ?? []
+  return server === undefined ? [ourToolName(name) ?? name, args] : ["mcp", { server, tool, arguments: args }]
+}
 
 const failure = (error: string, message: string): Output => ({ text: JSON.stringify({ error, message }), failed: true })
 
-export const makeToolbox = (turn: Turn, policy: Policy, sandbox: Sandbox["Type"], track: Track): Toolbox => {
-  const definitions = definitionsOf(turn)
+export const makeToolbox = (
+  turn: Turn,
+  available: ReadonlyArray<WorkTool>,
+  policy: Policy,
+  sandbox: Sandbox["Type"],
+  track: Track
+): Toolbox => {
+  const workTools = available.filter((tool) => allows(turn.role, tool.definition.name))
+  const definitions = [...workTools, ...turn.tools].map((tool) => tool.definition)
   const known = makeSeen()
   const instructionsFor = makeNestedInstructions(policy.workspace)
 
   const notOffered = (name: string): Effect.Effect<Output> => {
     const offered = definitions.map((tool) => tool.name)
     const choice = `Your tools are: ${offered.join(", ") || "none"}.`
-    if (!allToolNames.has(name)) {
+    const reason = whyWithheld(name, turn.role, available)
+    if (reason === undefined) {
       const meant = similarTool(name, offered)
       const hint = meant === undefined ? "" : ` Did you mean ${meant}?`
       return Effect.succeed(
         failure("UnknownTool", `There is no tool ${JSON.stringify(clip(name, 100))}.${hint} ${choice}`)
       )
     }
-    const reason =
-      turn.role === undefined
-        ? "a retained worker can neither delegate nor send"
-        : "it is not among this worker's tools"
     const refusal = failure("NotPermitted", `${name} is refused: ${reason}. ${choice}`)
     return Effect.as(turn.witness({ kind: "refusal", tool: name, reason }), refusal)
   }
 
-  const dispatch = ({ name: written, arguments: args }: ToolCall): Effect.Effect<Output> => {
-    const name = ourToolName(written) ?? written
+  const dispatch = (call: ToolCall): Effect.Effect<Output> => {
+    const [name, args] = inOurWords(call)
     const bound = turn.tools.find((tool) => tool.definition.name === name)
     if (bound !== undefined) {
       return Effect.map(bound.call(args), (result) => ({ text: JSON.stringify(result), failed: "error" in result }))
     }
     const work = workTools.find((tool) => tool.definition.name === name)
-    if (work === undefined || !allows(turn.role, name)) return notOffered(name)
+    if (work === undefined) return notOffered(name)
     let instructions = ""
     const seen: Seen = {
       ...known,

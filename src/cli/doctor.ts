@@ -14,6 +14,7 @@ import { systemFolders } from "../sandbox/programs.ts"
 import { listSessions } from "../sessions/browse.ts"
 import { exists, onDisk } from "../sessions/disk.ts"
 import { openHome } from "../sessions/Home.ts"
+import { makeMcpServers } from "../tools/mcp/McpServers.ts"
 import { findGit } from "../workspace/git.ts"
 import { agentOptions, type TurnFlags } from "./flags.ts"
 import { report } from "./output.ts"
@@ -66,6 +67,18 @@ const snapshotsDetail = ({ snapshots }: Settings) =>
     ? Effect.map(findGit, (git) => `on, with ${git}`)
     : Effect.succeed("off: changes can be neither seen nor undone")
 
+const serverDetail = (settings: Settings, name: string, online: boolean) =>
+  online
+    ? Effect.scoped(Effect.flatMap(makeMcpServers(settings), ({ list }) => list(name))).pipe(
+        Effect.mapBoth({
+          onSuccess: (tools) => `${name} has ${counted(tools.length, "tool")}`,
+          onFailure: ({ problem, stderr }) => ({
+            message: `${name}: ${problem}${stderr ? ` (${stderr})` : ""}. Correct it in ${settings.configFile}.`
+          })
+        })
+      )
+    : Effect.succeed(`${name}, not contacted (--online does)`)
+
 const nearestExisting = (path: string): string => (exists(path) ? path : nearestExisting(dirname(path)))
 
 const homeDetail = Effect.fnUntraced(function* (settings: Settings) {
@@ -113,6 +126,7 @@ const examine = Effect.fnUntraced(function* (settings: Settings, { online, works
     ...(childModel === undefined ? [] : [check("child model", modelDetail(settings, childModel, online))]),
     check("sandbox", sandboxDetail(settings)),
     check("snapshots", snapshotsDetail(settings)),
+    ...Object.keys(settings.mcpServers).map((name) => check("mcp server", serverDetail(settings, name, online))),
     check("home", homeDetail(settings)),
     check("workspace", allowed)
   ])

@@ -81,10 +81,11 @@ export const stepLines = (steps: ReadonlyArray<Step>, runningTurn: number | unde
   )
 
 export const outcomeLines = (outcome: Outcome): ReadonlyArray<string> => {
-  const { files_edited = [], commands = [], refusals = [], omitted } = outcome.evidence ?? {}
+  const { files_edited = [], commands = [], calls = [], refusals = [], omitted } = outcome.evidence ?? {}
   const evidence = columns([
     ...files_edited.map((path) => ["edited", path]),
     ...commands.map(({ command, exit_code }) => [exit_code === null ? "stopped" : `exit ${exit_code}`, command]),
+    ...calls.map(({ tool, input, ok }) => [ok ? "called" : "failed", `${tool} ${input}`]),
     ...refusals.map(({ tool, reason }) => ["refused", `${tool}: ${reason}`]),
     ...(omitted ? [["…", `and ${counted(omitted, "earlier one")}`]] : [])
   ])

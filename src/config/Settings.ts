@@ -9,6 +9,7 @@ import { clip } from "../delegation/text.ts"
 import { type LogFormat, type LogLevel, quote } from "../telemetry/line.ts"
 import { type Given, readConfigFile } from "./configFile.ts"
 import { InvalidSettings } from "./InvalidSettings.ts"
+import type { McpServer } from "./mcpServers.ts"
 import { type Kind, type Scalar, table } from "./table.ts"
 
 export { InvalidSettings }
@@ -31,6 +32,8 @@ export interface Settings {
   readonly apiKey?: Redacted.Redacted | undefined
   /** From the model that a role file names to a model of ours. */
   readonly modelAliases: Readonly<Record<string, string>>
+  /** Those that are enabled, by name. They can hold keys: never print them. */
+  readonly mcpServers: Readonly<Record<string, McpServer>>
   readonly sandbox: Tier
   readonly network: boolean
   /** What fenced sessions may read, write and learn beyond the defaults. The paths are absolute. */
@@ -126,6 +129,7 @@ export const loadSettings: (overrides?: Overrides) => Effect.Effect<Settings, In
       userHome,
       configFile,
       configFound: file !== undefined,
+      mcpServers: file?.mcpServers ?? {},
       env: { ...file?.env, ...env },
       modelAliases: { ...file?.modelAliases, ...overrides.modelAliases }
     }

@@ -1,12 +1,14 @@
 import { lstatSync } from "node:fs"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
 import * as Order from "effect/Order"
 import * as Predicate from "effect/Predicate"
 import { clip, codeOf } from "../delegation/text.ts"
 import { quote } from "../telemetry/line.ts"
 import { decodeText, readSmallFile, tomlParser } from "./files.ts"
 import { InvalidSettings } from "./InvalidSettings.ts"
+import { type McpServer, readMcpServer } from "./mcpServers.ts"
 import { suppliedVariables, table } from "./table.ts"
 
 /** A value as some source gave it. */
@@ -20,11 +22,12 @@ export interface ConfigFile {
   readonly scalars: ReadonlyMap<string, Given>
   readonly env: Readonly<Record<string, string>>
   readonly modelAliases: Readonly<Record<string, string>>
+  readonly mcpServers: Readonly<Record<string, McpServer>>
 }
 
 const scalarKeys: ReadonlyArray<string> = Object.values(table).map(({ key }) => key)
 const listKeys: ReadonlyArray<string> = Object.values(table).flatMap(({ key, kind }) => (kind.separator ? [key] : []))
-const sections = ["env", "model_aliases"]
+const sections = ["env", "model_aliases", "mcp_servers"]
 
 const fold = (key: string): string => key.toLowerCase().replaceAll("-", "_")
 
@@ -54,7 +57,8 @@ const suggest = (key: string, known: ReadonlyArray<string>): string => {
 const lineOf = (lines: ReadonlyArray<string>, key: string, section: string | undefined): number => {
   const find = (name: string, from: number): number =>
     lines.findIndex((line, index) => index >= from && /^[\s["']*([^\s=.\]"']*)/.exec(line)?.[1] === name)
-  const start = section === undefined ? 0 : Math.max(0, find(section, 0))
+  const header = lines.findIndex((line) => line.replace(/["'\s]/g, "").startsWith(`[${section}]`))
+  const start = section === undefined ? 0 : Math.max(0, header, find(section, 0))
   return Math.max(start, find(key, start)) + 1
 }
 
@@ -75,6 +79,7 @@ const sortEntries = Effect.fnUntraced(function* (path: string, text: string, doc
 
   const scalars = new Map<string, Given>()
   const env = new Map<string, string>()
+  const mcpServers = new Map<string, McpServer>()
   const modelAliases = new Map<string, string>()
   for (const [key, value] of Object.entries(document)) {
     const name = fold(key)
@@ -95,6 +100,13 @@ const sortEntries = Effect.fnUntraced(function* (path: string, text: string, doc
     if (!Predicate.isRecord(value)) return yield* refuse("is not a table", `Start it with the line [${name}]`, key)
 
     for (const [entry, given] of Object.entries(value)) {
+      if (name === "mcp_servers") {
+        const server = yield* Either.mapLeft(readMcpServer(entry, given), (mistake) =>
+          refuse(mistake.problem, mistake.fix, mistake.key, `${key}.${entry}`)
+        )
+        if (server.enabled !== false) mcpServers.set(entry, server)
+        continue
+      }
       // A line added at the end of the file lands in the last table, where it would otherwise do nothing.
       if (scalarKeys.includes(fold(entry)))
         return yield* refuse(`is inside [${name}]`, "Move it above the first [table]", entry, key)
@@ -106,7 +118,12 @@ const sortEntries = Effect.fnUntraced(function* (path: string, text: string, doc
       else modelAliases.set(entry.toLowerCase(), given.trim())
     }
   }
-  return { scalars, env: Object.fromEntries(env), modelAliases: Object.fromEntries(modelAliases) }
+  return {
+    scalars,
+    env: Object.fromEntries(env),
+    modelAliases: Object.fromEntries(modelAliases),
+    mcpServers: Object.fromEntries(mcpServers)
+  }
 })
 
 /** Undefined when there is no file. Keys are checked here, and values by whoever reads them. */

@@ -54,7 +54,7 @@ const parametersOf = <A, I>(schema: Schema.Schema<A, I>): Parameters => {
       readonly type?: string
       readonly description?: string
     }
-    const isStock = description === undefined || /^an? (string|number|boolean)$/.test(description)
+    const isStock = description === undefined || /^an? (non-negative )?(string|number|boolean)$/.test(description)
     return [field, { type, ...(isStock ? {} : { description }) }] as const
   })
   return { type: "object", properties: Object.fromEntries(brief), required }

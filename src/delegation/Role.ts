@@ -13,6 +13,8 @@ export const Role = Schema.Struct({
   model: Schema.optional(Schema.String),
   /** Tool names, with `subagent` standing for all five subagent tools. Absent means every tool. */
   tools: Schema.optional(Schema.Array(Schema.String)),
+  /** Narrows the `mcp` tool. Every list must allow a call. Its last matching pattern decides, and one with `!` refuses. */
+  mcp: Schema.optional(Schema.Array(Schema.Array(Schema.String))),
   /** A cap on the tier that the worker inherits. */
   tier: Schema.optional(Tier),
   /** For a call that does not say. */

@@ -30,7 +30,7 @@ const lingerMillis = 1000
 /** The timeout bounds connecting, and keeps an idle connection for the length of a slow tool call. */
 const pooling = { keepAlive: true, timeout: 30_000 }
 
-const proxyAgent = async (proxy: string, isSecure: boolean, signal: AbortSignal): Promise<Agent> => {
+export const proxyAgent = async (proxy: string, isSecure: boolean, signal: AbortSignal): Promise<Agent> => {
   setMaxListeners(0, signal)
   return isSecure
     ? new (await import("https-proxy-agent")).HttpsProxyAgent(proxy, { ...pooling, signal })

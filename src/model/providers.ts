@@ -130,7 +130,7 @@ const isExempt = ({ hostname, port, protocol }: URL, list: string): boolean =>
   })
 
 /** The proxy for `url` unless `NO_PROXY` exempts it. This machine is never reached through one. */
-const proxyFor = (url: URL, env: ModelSettings["env"]): Checked<string | undefined> => {
+export const proxyFor = (url: URL, env: ModelSettings["env"]): Checked<string | undefined> => {
   const names = [...(url.protocol === "https:" ? ["https_proxy", "HTTPS_PROXY"] : []), "http_proxy", "HTTP_PROXY"]
   const name = names.find((name) => env[name]?.trim())
   if (name === undefined || isLoopback(url) || isExempt(url, env.no_proxy || env.NO_PROXY || ""))

@@ -2,6 +2,7 @@ import { realpathSync } from "node:fs"
 import * as Schema from "@effect/schema/Schema"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
+import * as Exit from "effect/Exit"
 import { argumentsOf, type Dialect } from "../delegation/Arguments.ts"
 import type { Fact } from "../delegation/Evidence.ts"
 import type { ToolDefinition } from "../delegation/Tool.ts"
@@ -34,6 +35,13 @@ export interface WorkTool {
   /** Takes what the model wrote, parsed or as text. An interrupt returns once nothing is running or being written. */
   readonly run: (args: unknown, context: ToolContext) => Effect.Effect<string, ToolError>
 }
+
+/** Puts a call that leaves the fence into the evidence, however it ends. */
+export const witnessed = <A, E>(
+  work: Effect.Effect<A, E>,
+  { witness }: ToolContext,
+  call: { readonly tool: string; readonly input: string }
+): Effect.Effect<A, E> => Effect.onExit(work, (exit) => witness({ kind: "call", ...call, ok: Exit.isSuccess(exit) }))
 
 /** Text that is handed to the system, which ends a string at its first NUL. */
 export const SystemText = (limit: number, description?: string): Schema.Schema<string> =>

@@ -33,8 +33,7 @@ const folderAt = (policy: Policy, path: string): Effect.Effect<string, ToolError
 
 export const bash: WorkTool = workTool(
   "bash",
-  "Run a command in a new shell in the workspace, without stdin. Gives its output and exit code. " +
-    "Background processes are killed when it exits. Prefer the other tools for files.",
+  "Run a command in a new shell in the workspace, without stdin. Background processes are killed when it exits. Prefer the other tools for files.",
   Schema.Struct({
     command: SystemText(maxCommandLength),
     timeout_s: Schema.optional(Seconds(`Default ${defaultSeconds}`)),

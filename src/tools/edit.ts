@@ -11,7 +11,7 @@ export const edit: WorkTool = workTool(
   "Replace one exact piece of text in a file. Read the file first.",
   Schema.Struct({
     path: SystemText(maxPathLength),
-    old: SystemText(maxFileBytes, "Must occur exactly once. No line numbers"),
+    old: SystemText(maxFileBytes, "Unique, without line numbers"),
     new: Schema.String,
     replace_all: Schema.optional(Schema.Boolean)
   }),

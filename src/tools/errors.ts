@@ -40,6 +40,16 @@ export class CommandTimedOut extends Schema.TaggedError<CommandTimedOut>()("Comm
   }
 }
 
+/** A page or an MCP server did not give what was asked for. */
+export class CallFailed extends Schema.TaggedError<CallFailed>()("CallFailed", {
+  target: Schema.String,
+  problem: Schema.String
+}) {
+  override get message(): string {
+    return `${this.target}: ${this.problem}`
+  }
+}
+
 /** Why a work tool failed. The model reads `message`. */
 export type ToolError =
   | InvalidArguments
@@ -47,6 +57,7 @@ export type ToolError =
   | WorkspaceMissing
   | FileFailed
   | CommandTimedOut
+  | CallFailed
   | NoEnforcer
   | SandboxFailed
   | SnapshotFailed

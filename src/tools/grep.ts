@@ -99,10 +99,10 @@ const scopeOf = (
 
 export const grep: WorkTool = workTool(
   "grep",
-  "Search file contents, skipping git-ignored files. Gives path:line:text.",
+  "Search file contents, skipping git-ignored files.",
   Schema.Struct({
     pattern: SystemText(maxPatternLength, "Regex; start with (?i) to ignore case"),
-    path: Schema.optional(SystemText(maxPathLength, "File or folder; default the workspace")),
+    path: Schema.optional(SystemText(maxPathLength)),
     ...options
   }),
   {

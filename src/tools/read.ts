@@ -80,7 +80,7 @@ const pageOf = (bytes: Buffer, first: number, column: number, limit: number): Pa
 
 export const read: WorkTool = workTool(
   "read",
-  "Read a text file as numbered lines. Paths are relative to the workspace.",
+  "Read a text file as numbered lines.",
   Schema.Struct({
     path: SystemText(maxPathLength),
     offset: Schema.optional(Whole(0, "First line, from 1")),

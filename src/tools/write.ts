@@ -48,7 +48,7 @@ const whyUnknown = (knowledge: Exclude<Knowledge, "whole">, file: Buffer): strin
 
 export const write: WorkTool = workTool(
   "write",
-  "Create a file and its folders, or replace one that you have read. Use edit to change part of one.",
+  "Create a file and its folders, or replace one that you have read.",
   Schema.Struct({ path: SystemText(maxPathLength), content: Schema.String }),
   { aliases: { path: fileAliases, content: ["contents", "file_text", "text"] } },
   ({ path, content }, context) =>

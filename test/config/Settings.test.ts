@@ -57,6 +57,7 @@ describe("settings", () => {
       assert.deepStrictEqual(yield* load(), {
         home: join(HOME, ".local/state/effect-subagent"),
         userHome: HOME,
+        mcpServers: {},
         configFile,
         configFound: false,
         env: { HOME },

@@ -39,6 +39,7 @@ const ours = {
         settings,
         changes: { workspace: undefined, trackFor: () => (work) => work },
         briefings: new Map(),
+        toolsFor: () => [],
         model: Context.get(services, Model),
         sandbox: Context.get(services, Sandbox)
       })

@@ -5,6 +5,7 @@ import * as Effect from "effect/Effect"
 import type { Fact } from "../../src/delegation/Evidence.ts"
 import type { Policy } from "../../src/sandbox/Policy.ts"
 import { Sandbox } from "../../src/sandbox/Sandbox.ts"
+import { makeFetch } from "../../src/tools/fetch.ts"
 import { workTools } from "../../src/tools/index.ts"
 import { makeSeen } from "../../src/tools/Seen.ts"
 
@@ -70,7 +71,7 @@ export const makeWorld = Effect.fnUntraced(function* (parent = "/var/tmp", layer
   const witness = (fact: Fact) => Effect.sync(() => void facts.push(fact))
   const seen = makeSeen()
   const call = (name: string, args: unknown, changes: Partial<Policy> = {}) =>
-    workTools
+    [...workTools, makeFetch({})]
       .find(({ definition }) => definition.name === name)!
       .run(args, { policy: { ...policy, ...changes }, sandbox, seen, witness, track: (work) => work })
   const git = (folder: string, ...args: Array<string>) =>

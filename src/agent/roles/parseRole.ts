@@ -44,6 +44,15 @@ const oneLine = (text: string): string =>
 
 const brief = (text: string): string => clip(oneLine(text), 300)
 
+/** A Codex file that turns off a server, or any of its tools, gets none of that server's. */
+const narrowedServers = (servers: unknown): ReadonlyArray<string> =>
+  Object.entries(Predicate.isRecord(servers) ? servers : {})
+    .filter(
+      ([, entry]) =>
+        Predicate.isRecord(entry) && (entry.enabled === false || entry.enabled_tools || entry.disabled_tools)
+    )
+    .map(([name]) => `mcp__${name}`)
+
 const documentOf = (table: Record<string, unknown>): Either.Either<Document, string> => {
   const fields = new Map<string, unknown>()
   for (const [written, value] of Object.entries(table)) {
@@ -57,9 +66,9 @@ const documentOf = (table: Record<string, unknown>): Either.Either<Document, str
         Record.filter(value, (on) => on === false)
       )
   }
-  if (Predicate.isRecord(table.features) && table.features.shell_tool === false) {
-    fields.set("disallowedtools", [fields.get("disallowedtools") ?? [], "bash"].flat())
-  }
+  const hasNoShell = Predicate.isRecord(table.features) && table.features.shell_tool === false
+  const withheld = [...(hasNoShell ? ["bash"] : []), ...narrowedServers(table.mcp_servers)]
+  if (withheld.length > 0) fields.set("disallowedtools", [fields.get("disallowedtools") ?? [], withheld].flat())
   // In TOML, a line that is added at the end of a file lands in its last table.
   const buried = Object.values(table).some((value) => Predicate.isRecord(value) && "sandbox_mode" in value)
   return buried && !fields.has("sandboxmode")
@@ -164,6 +173,7 @@ const roleOf = (
     },
     model,
     tools: toolset.tools,
+    mcp: toolset.mcp,
     tier,
     isolation: Isolation.literals.find((word) => is("isolation", [word])),
     path,

@@ -1,10 +1,11 @@
 import * as Either from "effect/Either"
 import * as Predicate from "effect/Predicate"
 import { nearest } from "../../delegation/nearest.ts"
+import type { Role } from "../../delegation/Role.ts"
 import { ourToolName } from "../toolNames.ts"
 import type { ToolKey } from "./keys.ts"
 
-const ourTools = ["read", "write", "edit", "grep", "glob", "bash", "subagent"]
+const ourTools = ["read", "write", "edit", "grep", "glob", "bash", "fetch", "mcp", "subagent"]
 
 const toolsByName = new Map<string, ReadonlyArray<string>>([
   ...ourTools.map((tool) => [tool, [tool]] as const),
@@ -14,7 +15,7 @@ const toolsByName = new Map<string, ReadonlyArray<string>>([
   ["apply_patch", ["edit"]]
 ])
 
-const plainNames = [...ourTools, "multiedit", "shell", "task", "agent"]
+const plainNames = [...ourTools, "webfetch", "multiedit", "shell", "task", "agent"]
 
 /** `*` stands for any text and `?` for one character, as in opencode. */
 const toolsNamed = (written: string): ReadonlyArray<string> => {
@@ -136,7 +137,23 @@ const rulesOf = (key: ToolKey, value: unknown, isOpencode: boolean): Rules => {
 export interface Toolset {
   /** Undefined means every tool. */
   readonly tools: ReadonlyArray<string> | undefined
+  readonly mcp: Role["mcp"]
   readonly notes: ReadonlyArray<string>
+}
+
+/** A name that we do not know may be a server's tool. It grants one only if it is spelled as such. */
+const isAboutServers = (rule: Rule, isOpencode: boolean): boolean =>
+  toolsNamed(rule.name).length === 0
+    ? restricts(rule) || (isOpencode ? /[_*]/ : /^mcp_|\//i).test(rule.name)
+    : restricts(rule) && /[*?]/.test(rule.name)
+
+/** One key's rules as `Role.mcp` holds them. Only those from the last one about all servers can matter. */
+const mcpRules = (rules: ReadonlyArray<Rule>, isOpencode: boolean): ReadonlyArray<string> => {
+  const patterns = rules.flatMap((rule) => {
+    const pattern = toolsNamed(rule.name).includes("mcp") ? "*" : isAboutServers(rule, isOpencode) && rule.name.trim()
+    return pattern === false ? [] : restricts(rule) ? [`!${pattern}`] : rule.isPartial ? [] : [pattern]
+  })
+  return patterns.slice(Math.max(0, patterns.lastIndexOf("*"), patterns.lastIndexOf("!*")))
 }
 
 /** The tools of which every key in the file allows every use. We cannot enforce a pattern, and nobody is there to ask. */
@@ -148,6 +165,7 @@ export const toolsetOf = (
   const conditional = new Set<string>()
   const unknown = new Set<string>()
   const notes = new Set<string>()
+  const mcp: Array<ReadonlyArray<string>> = []
   for (const [key, value] of values) {
     const verdicts = new Map<string, Rule["effect"]>()
     // grep would show a file that may not be read.
@@ -160,13 +178,18 @@ export const toolsetOf = (
           `its ${key} restricts ${JSON.stringify(rule.name.replace(/[^ -~]/g, "?").slice(0, 40))}, which is close to a tool's name but is not one`
         )
       }
-      if (tools.length === 0 && rule.effect !== "deny") unknown.add(rule.name)
+      if (tools.length === 0 && rule.effect !== "deny" && !isAboutServers(rule, isOpencode)) unknown.add(rule.name)
       if (tools.length === 1 && tools[0] !== rule.name.toLowerCase()) notes.add(`${rule.name} is read as ${tools[0]}`)
       for (const tool of tools) {
         const changesSomeUses = rule.isPartial && rule.effect !== (verdicts.get(tool) ?? "allow")
         if (changesSomeUses || !rule.isPartial) verdicts.set(tool, changesSomeUses ? "ask" : rule.effect)
       }
     }
+    const patterns = mcpRules(rules.filter(Predicate.isNotUndefined), isOpencode)
+    const isRefusal = (pattern: string): boolean => pattern.startsWith("!")
+    const refusesAll = patterns[0] === "!*" && patterns.every(isRefusal)
+    verdicts.set("mcp", refusesAll ? "deny" : "allow")
+    if (!refusesAll && patterns.some(isRefusal)) mcp.push(patterns)
     for (const [tool, verdict] of verdicts)
       if (verdict !== "allow") (verdict === "deny" ? refused : conditional).add(tool)
   }
@@ -174,5 +197,9 @@ export const toolsetOf = (
     if (!refused.has(tool)) notes.add(`${tool} is withheld, as the file allows it only by pattern or after asking`)
   if (unknown.size > 0) notes.add(`unknown tools are dropped: ${[...unknown].join(", ")}`)
   const tools = ourTools.filter((tool) => !refused.has(tool) && !conditional.has(tool))
-  return Either.right({ tools: tools.length < ourTools.length ? tools : undefined, notes: [...notes] })
+  return Either.right({
+    tools: tools.length < ourTools.length ? tools : undefined,
+    mcp: mcp.length > 0 ? mcp : undefined,
+    notes: [...notes]
+  })
 }

@@ -9,13 +9,13 @@ const parse = (text: string, format: Format = "claude") =>
   roleParser({ Sonnet: "ollama/big" })({ path: "file", format, defaultName: "from-file" }, Buffer.from(text))
 const markdown = (header: string) => `---\ndescription: Reviews.\n${header}\n---\nBe thorough.\n`
 const allBut = (...tools: Array<string>) =>
-  ["read", "write", "edit", "grep", "glob", "bash", "subagent"].filter((tool) => !tools.includes(tool))
+  ["read", "write", "edit", "grep", "glob", "bash", "fetch", "mcp", "subagent"].filter((tool) => !tools.includes(tool))
 
 describe("an agent file", () => {
   it.effect("gives a role, with a note of all that was mapped or dropped", () =>
     Effect.gen(function* () {
       const header =
-        "name: critic\nmodel: SONNET # fast\ntools: Read, MultiEdit, WebFetch, Bash(git:*)\nhooks:\n  a: b\ncolor: red"
+        "name: critic\nmodel: SONNET # fast\ntools: Read, MultiEdit, WebSearch, Bash(git:*)\nhooks:\n  a: b\ncolor: red"
       assert.deepStrictEqual(yield* parse(markdown(header)), {
         name: "critic",
         description: "Reviews.",
@@ -24,11 +24,12 @@ describe("an agent file", () => {
         model: "ollama/big",
         tools: ["read", "edit"],
         tier: undefined,
+        mcp: undefined,
         path: "file",
         notes: [
           "MultiEdit is read as edit",
           "bash is withheld, as the file allows it only by pattern or after asking",
-          "unknown tools are dropped: WebFetch",
+          "unknown tools are dropped: WebSearch",
           "model sonnet is mapped to ollama/big",
           "these keys are ignored: hooks"
         ]
@@ -65,7 +66,7 @@ describe("an agent file", () => {
     ['tools: "*"', undefined],
     ["tools:", []],
     ["tools: []", []],
-    ["tools: mcp__db__query", []],
+    ["tools: mcp__db__query", ["mcp"]],
     ["Tools: GREP, read,", ["read", "grep"]],
     ["tools: Read TodoWrite Bash(*)", ["read", "bash"]],
     ["tools: [\"Read\",\n  'Task']", ["read", "subagent"]],
@@ -94,7 +95,11 @@ describe("an agent file", () => {
     ["disallowed tools: Ｂash", allBut("bash")],
     ["“tools”: Read", ["read"]],
     ["tools:\n\t*: false\n\tgrep: true", ["grep"], "opencode"],
-    ["permission:\n  edit: deny\n  webfetch: deny\n  task: ask", allBut("write", "edit", "subagent"), "opencode"],
+    [
+      "permission:\n  edit: deny\n  webfetch: deny\n  task: ask",
+      allBut("write", "edit", "fetch", "subagent"),
+      "opencode"
+    ],
     ['permission:\n  bash:\n    "*": deny\n    "git *": allow', allBut("bash"), "opencode"],
     ['permission:\n  bash:\n    "*": allow\n    "git push": deny', allBut("bash"), "opencode"],
     ['permission:\n  bash:\n    "git *": allow', undefined, "opencode"],

@@ -1,0 +1,29 @@
+// An MCP server made with the official library. Run as a program, it serves over stdio and notes its start in $STARTS.
+import { appendFileSync, writeFileSync } from "node:fs"
+import { fromJsonSchema, McpServer } from "@modelcontextprotocol/server"
+import { serveStdio } from "@modelcontextprotocol/server/stdio"
+
+const said = (text) => ({ content: [{ type: "text", text }] })
+
+const tools = {
+  get_echo: ({ text }) => said(text),
+  get_place: () => said(JSON.stringify({ cwd: process.cwd(), env: process.env })),
+  get_many: ({ text }) => said("x".repeat(Number(text))),
+  put_file: ({ text }) => said(writeFileSync(text, "new") ?? "written"),
+  fail: () => ({ ...said("no such ticket"), isError: true }),
+  hang: () => new Promise(() => {}),
+  crash: () => process.exit(1)
+}
+
+export const makeServer = () => {
+  const server = new McpServer({ name: "fixture", version: "1" })
+  const inputSchema = fromJsonSchema({ type: "object", properties: { text: { type: "string" } } })
+  for (const [name, run] of Object.entries(tools))
+    server.registerTool(name, { description: `Does ${name}.`, inputSchema }, run)
+  return server
+}
+
+if (process.argv[1] === import.meta.filename) {
+  appendFileSync(process.env.STARTS, `${process.pid}\n`)
+  serveStdio(makeServer)
+}
