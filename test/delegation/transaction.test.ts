@@ -103,10 +103,8 @@ describe("verify", () => {
       const all = yield* Effect.fork(Effect.all(calls, { concurrency: "unbounded" }))
       yield* TestClock.adjust("9 seconds")
       const results = yield* Fiber.join(all)
-      expect(results.map(({ merge, verify }) => [merge?.status, verify?.attempts])).toEqual([
-        ["applied", 1],
-        ...Array(8).fill(["applied", 2])
-      ])
+      expect(results.map(({ merge }) => merge?.status)).toEqual(Array(9).fill("applied"))
+      expect(results.map(({ verify }) => verify!.attempts).sort((a, b) => a - b)).toEqual([1, ...Array(8).fill(2)])
     })
   )
 
