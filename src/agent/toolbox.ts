@@ -29,7 +29,7 @@ const subagentTools = toolDefinitions([], { changes: true }).map(({ name }) => n
 const whyWithheld = (name: string, role: Role | undefined, available: ReadonlyArray<WorkTool>): string | undefined => {
   const byRole = "it is not among this worker's tools"
   if (available.some((tool) => tool.definition.name === name)) return byRole
-  if (name === "fetch") return "this session has no network"
+  if (name === "fetch") return "this session started without the network"
   if (name === "mcp") return "the operator has opened no MCP server to this session"
   if (!subagentTools.includes(name)) return undefined
   return role === undefined ? "a retained worker can neither delegate nor send" : byRole

@@ -90,7 +90,7 @@ it.scopedLive.each([
     const { start, workspace, model } = yield* makeStage(obedient, { SUBAGENT_NETWORK: network })
     const prompt = JSON.stringify([["WebFetch", { url }]])
     const { answer } = yield* (yield* start()).run({ prompt, cwd: workspace, sandbox })
-    expect(answer).toContain(has ? "page 1" : "this session has no network")
+    expect(answer).toContain(has ? "page 1" : "started without the network")
     expect([model.requests[0]?.tools.includes("fetch"), requests]).toEqual([has, Number(has)])
   })
 )

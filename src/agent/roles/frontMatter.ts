@@ -1,3 +1,4 @@
+import { stripVTControlCharacters } from "node:util"
 import * as Either from "effect/Either"
 import { decodeText } from "../../config/files.ts"
 import { asTyped, foldKey, isRestriction, isTextKey, isToolKey } from "./keys.ts"
@@ -13,12 +14,12 @@ const strayKey = /^(?:[^\w#]*(?=\w[\w-]*[\s*"'`”’]*[:=：])|(?=[\w-]+\s+[A-Z
 const straySwitch = /^\W{0,20}(permission[-_]?mode|sandbox[-_]mode|read_?only(?=\s+true))\b/i
 const blockHeader = /^[ \t]*[|>][+\-\d]{0,2}[ \t]*(#.*)?(\n|$)/
 
-/** Each folded key with everything up to the next one, after an entry for what comes before the first. */
+/** Each folded key with everything up to the next one, after an entry for what comes before the first. Colours go. */
 const split = (header: string): Array<{ key: string; raw: string }> => {
   const margin = /^[ \t]*(?=[^\s#])/m.exec(header)?.[0] ?? ""
   let current = { key: "", raw: "" }
   const entries = [current]
-  for (const indented of header.split("\n")) {
+  for (const indented of stripVTControlCharacters(header).split("\n")) {
     const line = indented.startsWith(margin) ? indented.slice(margin.length) : indented
     const match = keyLine.exec(line)
     const written = match?.[1] ?? ""

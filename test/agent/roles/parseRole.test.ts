@@ -94,6 +94,7 @@ describe("an agent file", () => {
     ["excludeTools: run_shell_command", allBut("bash")],
     ["disallowed tools: Ｂash", allBut("bash")],
     ["“tools”: Read", ["read"]],
+    ["\u001b[31mtools: Read\u001b[0m", ["read"]],
     ["tools:\n\t*: false\n\tgrep: true", ["grep"], "opencode"],
     [
       "permission:\n  edit: deny\n  webfetch: deny\n  task: ask",
