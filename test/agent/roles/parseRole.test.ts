@@ -54,7 +54,7 @@ describe("an agent file", () => {
       'Plans.\n<example>\nContext: a\nuser: "b"\nassistant: c\n</example>\ntype: x',
       'Plans. <example> Context: a user: "b" assistant: c </example>'
     ],
-    ["a\u001b[2Jb\u202ec", "a [2Jb c"]
+    ["a\u001b[2Jb\u202ec", "ab c"]
   ])("keeps its description and its tools, valid YAML or not (%#)", ([written, description]) =>
     Effect.map(parse(`---\ndescription: ${written}\ntools: Read\n---\nGo.`), (role) =>
       expect(role).toMatchObject({ name: "from-file", description, tools: ["read"] })
