@@ -1,11 +1,8 @@
-import * as Effect from "effect/Effect"
-import type * as Scope from "effect/Scope"
-import type { Event as AgentEvent, Listener } from "../delegation/Event.ts"
+import type { Event as AgentEvent } from "../delegation/Event.ts"
 import { clip } from "../delegation/text.ts"
 import { totalTokens } from "../delegation/Usage.ts"
 import { isActive, type Worker } from "../delegation/Worker.ts"
-import { makeScreen, type Row } from "./Screen.ts"
-import { duration, inline, tokenCount } from "./text.ts"
+import { duration, inline, mergeWords, quoted, style, tokenCount } from "./text.ts"
 
 interface Runner {
   readonly name: string
@@ -13,6 +10,8 @@ interface Runner {
   readonly since: number
   row?: Worker
   activity: string
+  /** Its tool calls that have not ended, by id. */
+  readonly calls: Map<string, string>
   /** With those of its descendants. */
   tokens: number
 }
@@ -22,15 +21,42 @@ const runner = (name: string, path: ReadonlyArray<string>): Runner => ({
   path,
   since: Date.now(),
   activity: "thinking",
+  calls: new Map(),
   tokens: 0
 })
 
 const secondsOf = ({ since }: Runner): string => duration((Date.now() - since) / 1000)
 
-/** The argument that says most about a call. The text may be clipped, so it is searched and not parsed. */
-const subjectOf = (args: string): string => {
-  const [, value = ""] = /"(?:command|pattern|path|to|id)"\s*:\s*"((?:[^"\\]|\\.)*)/.exec(args) ?? []
-  return clip(value.replace(/\\(["\\/])/g, "$1"), 120)
+/** One string of a JSON object. The text may be clipped, so it is searched and not parsed. */
+const stringIn = (json: string, keys: string): string | undefined =>
+  new RegExp(`"(?:${keys})"\\s*:\\s*"((?:[^"\\\\]|\\\\.)*)`)
+    .exec(json)?.[1]
+    ?.replace(/\\(["\\/nt])/g, (_, found: string) => (/[nt]/.test(found) ? " " : found))
+
+/** Untrusted text that is worth a line. */
+interface News {
+  readonly text: string
+  readonly isBad?: boolean
+  /** Output to quote below it. */
+  readonly excerpt?: string | undefined
+}
+
+const excerptLines = 3
+
+const failureOf = (
+  call: string,
+  { failed, output, exit_code }: Extract<AgentEvent, { type: "tool_end" }>
+): News | undefined => {
+  if (typeof exit_code === "number" && exit_code !== 0) {
+    const lines = output.split("\n").filter((line) => line.trim() !== "" && !line.startsWith("[exit code"))
+    const excerpt = lines
+      .slice(0, excerptLines)
+      .map((line) => clip(line, 120))
+      .join("\n")
+    return { text: `failed with exit code ${exit_code}: ${call}`, isBad: true, excerpt }
+  }
+  const message = output.startsWith('{"error":') ? stringIn(output, "message") : undefined
+  return failed ? { text: `${call} failed: ${clip(message ?? output, 200)}`, isBad: true } : undefined
 }
 
 /** Who is running in one session and what each is doing, as its events tell it. */
@@ -41,6 +67,14 @@ export class Progress {
   /** Starts the clock and the count again, for a new turn. */
   restart(): void {
     this.root = runner("root", [])
+  }
+
+  get hasWorkers(): boolean {
+    return this.workers.size > 0
+  }
+
+  nameOf(worker: string | undefined): string {
+    return worker === undefined ? this.root.name : (this.workers.get(worker)?.name ?? worker)
   }
 
   /** Whether a worker of this id or name has a turn. */
@@ -55,46 +89,55 @@ export class Progress {
     if (news === undefined) return undefined
     const name = event.type === "worker" ? (event.row.name ?? event.row.id) : who?.name
     const indent = "  ".repeat(event.path?.length ?? 0)
-    return inline(
-      `${secondsOf(this.root).padStart(6)} ${indent}${event.label ? `${event.label} ` : ""}${name}: ${news}`
+    const label = [news.isBad && "✗", event.label, name].filter(Boolean).join(" ")
+    const line = inline(`${secondsOf(this.root).padStart(6)} ${indent}${label}: ${news.text}`)
+    return (
+      (news.isBad ? style.red : style.dim)(line) +
+      (news.excerpt ? style.dim(`\n${quoted(news.excerpt)}`.replaceAll("\n", `\n       ${indent}`)) : "")
     )
   }
 
   /** The running workers under their parents, and the root first if it has a turn. */
-  tree(maxRows: number, withRoot: boolean): ReadonlyArray<Row> {
+  tree(maxRows: number, withRoot: boolean): ReadonlyArray<string> {
     const all = [...this.workers.values()]
     const below = (id: string | undefined): ReadonlyArray<Runner> =>
       all.filter(({ path }) => path.at(-2) === id).flatMap((child) => [child, ...below(child.path.at(-1))])
     const rows = [...(withRoot ? [this.root] : []), ...below(undefined)].map((who) => {
       const branch = who.path.length === 0 ? "● " : `${"  ".repeat(who.path.length - 1)}└ `
-      const facts = [who.name, secondsOf(who), tokenCount(who.tokens), who.activity, who.row?.intent]
-      return { text: inline(branch + facts.filter(Boolean).join(" · ")) }
+      const facts = [secondsOf(who), tokenCount(who.tokens), who.activity, who.row?.intent].filter(Boolean)
+      return style.cyan(branch + inline(who.name)) + inline(` · ${facts.join(" · ")}`)
     })
     const kept = Math.max(maxRows - 1, 0)
-    return rows.length <= maxRows ? rows : [...rows.slice(0, kept), { text: `… and ${rows.length - kept} more` }]
+    return rows.length <= maxRows ? rows : [...rows.slice(0, kept), `… and ${rows.length - kept} more`]
   }
 
-  private change(row: Worker, path: ReadonlyArray<string>): string | undefined {
+  private change(row: Worker, path: ReadonlyArray<string>): News | undefined {
     const known = this.workers.get(row.id)
     if (!isActive(row)) {
       if (!this.workers.delete(row.id)) return undefined
       const ending = row.error === undefined ? "answered" : row.status.replace("_", " ")
-      return `${ending} after ${duration(row.elapsed_s ?? 0)}, ${tokenCount(known?.tokens ?? 0)}`
+      const text = `${ending} after ${duration(row.elapsed_s ?? 0)}, ${tokenCount(known?.tokens ?? 0)}`
+      const merge = row.merge === undefined ? "" : `; ${mergeWords[row.merge]}`
+      return { text: text + merge, isBad: row.error !== undefined || row.merge === "conflict" }
     }
-    if (known?.row?.status === row.status) return undefined
+    if (known !== undefined && row.status === "stopping") known.activity = "stopping"
+    if (known?.row?.status === row.status || row.status === "stopping") return undefined
     const isWaiting = row.status === "waiting"
     const activity = isWaiting ? "waiting for a slot" : "thinking"
     this.workers.set(row.id, { ...runner(row.name ?? row.id, path), row, activity })
     if (isWaiting) return undefined
     const verb = `${row.turn > 1 ? "resumed" : "started"}${row.name === undefined ? "" : ` as ${row.id}`}`
-    return row.intent === undefined ? verb : `${verb} (${clip(row.intent, 120)})`
+    const where = `${row.background && row.turn === 1 ? ", in the background" : ""}${row.isolation ? ", in a private copy" : ""}`
+    return { text: verb + where + (row.intent === undefined ? "" : ` (${clip(row.intent, 120)})`) }
   }
 
-  private note(who: Runner, event: Exclude<AgentEvent, { readonly type: "worker" }>): string | undefined {
+  private note(who: Runner, event: Exclude<AgentEvent, { readonly type: "worker" }>): News | undefined {
     switch (event.type) {
       case "question":
-      case "answered":
+        who.activity = "waiting for an answer"
         return undefined
+      case "answered":
+        return event.outcome === "lapsed" ? { text: "its question lapsed" } : undefined
       case "delta":
         who.activity = "writing"
         return undefined
@@ -105,33 +148,19 @@ export class Progress {
         return undefined
       case "retry":
         who.activity = "waiting to retry"
-        return `${event.reason}; trying again in ${duration(event.delay_ms / 1000)}`
-      case "tool_start":
-        who.activity = event.tool === "subagent" ? "delegating" : `${event.tool} ${subjectOf(event.arguments)}`.trim()
-        return event.tool === "subagent" ? undefined : who.activity
+        return { text: `${event.reason}; trying again in ${duration(event.delay_ms / 1000)}` }
+      case "tool_start": {
+        const call = `${event.tool} ${clip(stringIn(event.arguments, "command|pattern|path|to|id") ?? "", 120)}`.trim()
+        who.calls.set(event.call_id, call)
+        who.activity = event.tool === "subagent" ? "delegating" : call
+        return event.tool === "subagent" || event.tool === "ask" ? undefined : { text: call }
+      }
       case "tool_end": {
-        if (![...this.workers.values()].some(({ path }) => path.at(-2) === event.worker)) who.activity = "thinking"
-        const [, message = event.output] = /^\{"error":"\w+","message":"((?:[^"\\]|\\.)*)/.exec(event.output) ?? []
-        return event.failed
-          ? `${event.tool} failed: ${clip(
-              message.replace(/\\(["\\n])/g, (_, found: string) => (found === "n" ? " " : found)),
-              200
-            )}`
-          : undefined
+        const call = who.calls.get(event.call_id) ?? event.tool
+        who.calls.delete(event.call_id)
+        if (who.calls.size === 0) who.activity = "thinking"
+        return failureOf(call, event) ?? (event.tool === "verify" ? { text: `${call} passed` } : undefined)
       }
     }
   }
 }
-
-/** Shows events on stderr until the scope closes: a line for each step and, on a terminal, a live tree. */
-export const showProgress = (withRoot: boolean): Effect.Effect<Listener, never, Scope.Scope> =>
-  Effect.suspend(() => {
-    const progress = new Progress()
-    return Effect.map(
-      makeScreen(process.stderr, (maxRows) => progress.tree(maxRows, withRoot)),
-      (screen) => (event) => {
-        const line = progress.observe(event)
-        if (line !== undefined) screen.say(line, true)
-      }
-    )
-  })

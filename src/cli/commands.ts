@@ -31,6 +31,9 @@ const tier = (value: string): Tier => {
 const json = new Option("--json", "Print JSON").default(false)
 const workspace = new Option("--workspace <DIR>", "The project, if not the current directory").argParser(text)
 const resume = new Option("--session <ID>", "Continue this session, or create it under this id").argParser(text)
+const latest = new Option("-c, --continue", "Continue this workspace's latest session")
+  .default(false)
+  .conflicts("session")
 const within = new Option("--session <ID>", "The session that the worker is in").argParser(text)
 const eitherKind = "A session's id, or a worker's id or name"
 
@@ -52,6 +55,7 @@ hosting("run", "Work on one prompt and print the answer")
   .argument("[PROMPT...]", "What to do. Piped input is added to it. Put -- before text that looks like a flag")
   .addOption(workspace)
   .addOption(resume)
+  .addOption(latest)
   .addOption(json)
   .action(async (words, flags) => start((await import("./run.ts")).run({ ...flags, words })))
 
@@ -62,6 +66,7 @@ command("demo", "Watch delegation at work, with a scripted model and no set-up")
 hosting("chat", "Hold a conversation, and steer its workers as they run")
   .addOption(workspace)
   .addOption(resume)
+  .addOption(latest)
   .action(async (flags) => start((await import("./chat/chat.ts")).chat(flags)))
 
 hosting("serve", "Run the WebSocket daemon on loopback")

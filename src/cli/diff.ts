@@ -1,9 +1,9 @@
 import * as Effect from "effect/Effect"
 import { diffTurn } from "../agent/review.ts"
-import { loadSettings } from "../config/Settings.ts"
+import { loadSettings, type Settings } from "../config/Settings.ts"
 import { configuredHome, locate } from "./locate.ts"
 import { print, remark, report, write } from "./output.ts"
-import { block, counted, inline } from "./text.ts"
+import { block, counted, inline, style } from "./text.ts"
 
 export interface Input {
   readonly target: string
@@ -12,31 +12,59 @@ export interface Input {
   readonly json: boolean
 }
 
-const nothingIn = (id: string, turn: number, hasSnapshots: boolean): string =>
-  hasSnapshots
-    ? `Turn ${turn} of ${id} changed nothing.${turn > 1 ? " --turn names an earlier one." : ""}`
-    : `Nothing is recorded for turn ${turn} of ${id}, and snapshots are off.`
+type Diff = Effect.Effect.Success<ReturnType<typeof diffTurn>>
 
-export const remarkShared = (shared: ReadonlyArray<string>): Effect.Effect<void> =>
-  shared.length === 0
-    ? Effect.void
-    : remark(
-        inline(
-          `${counted(shared.length, "file")} changed while another turn's command was running too: ${shared.slice(0, 10).join(", ")}`
-        )
-      )
+export const sharedRemarks = (shared: ReadonlyArray<string>): ReadonlyArray<string> => {
+  const files = counted(shared.length, "file")
+  const line = `${files} changed while another turn's command was running too: ${shared.slice(0, 10).join(", ")}`
+  return shared.length === 0 ? [] : [inline(line)]
+}
+
+/** What the patch does not say. `earlier` is how the person would name another turn. */
+export const diffRemarks = (
+  { snapshots }: Settings,
+  sessionId: string,
+  diff: Diff,
+  earlier: string
+): ReadonlyArray<string> => {
+  const { files, shared, turn, worker = sessionId } = diff
+  if (files.length === 0 && !snapshots)
+    return [`Nothing is recorded for turn ${turn} of ${worker}, and snapshots are off.`]
+  if (files.length === 0)
+    return [`Turn ${turn} of ${worker} changed nothing.${turn > 1 ? ` ${earlier} names an earlier one.` : ""}`]
+  const history = files.filter((file) => /^\.\.\/|(^|\/)\.git(\/|$)/.test(file))
+  const removed = inline(`It also removed history, which undo brings back: ${history.join(", ")}`)
+  return [...(history.length === 0 ? [] : [removed]), ...sharedRemarks(shared)]
+}
+
+const paints: Readonly<Record<string, (line: string) => string>> = { "+": style.green, "-": style.red, "@": style.cyan }
+
+/** Git writes a name's bytes in octal unless they are ASCII. */
+const withNames = (patch: string): string =>
+  patch.replace(/^(?:diff --git|---|\+\+\+) "[ab]\/.*/gm, (header) =>
+    header.replace(/(?:\\[23][0-7]{2})+/g, (name) =>
+      Buffer.from(
+        name
+          .split("\\")
+          .slice(1)
+          .map((octal) => Number.parseInt(octal, 8))
+      ).toString()
+    )
+  )
+
+/** A patch as safe text. */
+export const paintPatch = (patch: Buffer): string =>
+  block(withNames(patch.toString()))
+    .replace(/\n$/, "")
+    .replace(/^(?:diff |[-+@]).*/gm, (line) => (paints[line.charAt(0)] ?? style.bold)(line))
 
 export const diff: (input: Input) => Effect.Effect<void, unknown> = Effect.fnUntraced(function* (input) {
   const [settings, home] = [yield* loadSettings(), yield* configuredHome]
   const { sessionId, worker } = yield* locate(home, input.target, input.session)
-  const { patch, ...found } = yield* diffTurn(settings, home, { sessionId, worker: worker?.row.id, turn: input.turn })
+  const found = yield* diffTurn(settings, home, { sessionId, worker: worker?.row.id, turn: input.turn })
+  const { patch } = found
   if (input.json) return yield* report(true, { session: sessionId, ...found, patch: patch.toString() }, [])
-  const { files, shared, turn } = found
-  if (files.length === 0) return yield* remark(nothingIn(found.worker ?? sessionId, turn, settings.snapshots))
   // A file or a pipe gets the exact bytes, so that the patch applies.
-  if (patch.length > 0) yield* process.stdout.isTTY ? print(block(patch.toString()).replace(/\n$/, "")) : write(patch)
-  const history = files.filter((file) => /^\.\.\/|(^|\/)\.git(\/|$)/.test(file))
-  if (history.length > 0)
-    yield* remark(inline(`It also removed history, which undo brings back: ${history.join(", ")}`))
-  yield* remarkShared(shared)
+  if (patch.length > 0) yield* process.stdout.isTTY ? print(paintPatch(patch)) : write(patch)
+  yield* Effect.forEach(diffRemarks(settings, sessionId, found, "--turn"), remark)
 })

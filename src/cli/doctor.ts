@@ -17,9 +17,10 @@ import { openHome } from "../sessions/Home.ts"
 import { makeMcpServers } from "../tools/mcp/McpServers.ts"
 import { findGit } from "../workspace/git.ts"
 import { agentOptions, type TurnFlags } from "./flags.ts"
+import { columns } from "./layout.ts"
 import { report } from "./output.ts"
 import { Refused } from "./Refused.ts"
-import { columns, counted } from "./text.ts"
+import { counted } from "./text.ts"
 
 interface Input extends TurnFlags {
   readonly online: boolean

@@ -2,8 +2,8 @@ import * as Effect from "effect/Effect"
 import { type AskError, askOwner, watchOwner } from "../daemon/client.ts"
 import { isActive } from "../delegation/Worker.ts"
 import type { Home } from "../sessions/Home.ts"
+import { showProgress } from "./Display.ts"
 import type { Located } from "./locate.ts"
-import { showProgress } from "./Progress.ts"
 
 /** No event marks the end of a root's turn, so its owner is asked. */
 const untilIdle = (home: Home, sessionId: string): Effect.Effect<unknown, AskError> =>

@@ -1,45 +1,61 @@
-import { existsSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import { Agent } from "../agent/Agent.ts"
-import { errorResult } from "../delegation/Result.ts"
-import { isRootId, rootDir } from "../sessions/Home.ts"
-import { newRootId } from "../sessions/roots.ts"
-import type { TurnFlags } from "./flags.ts"
-import { print, remark, report } from "./output.ts"
-import { showProgress } from "./Progress.ts"
+import { errorResult, type Tagged } from "../delegation/Result.ts"
+import { hasSession } from "../sessions/browse.ts"
+import { openTerminal, plainDisplay } from "./Display.ts"
+import { isTerminal, print, remark, report } from "./output.ts"
+import { Progress } from "./Progress.ts"
+import { attend } from "./questions.ts"
+import { chooseSession, type Session, type SessionFlags } from "./session.ts"
 import { readWords } from "./stdin.ts"
-import { block, jsonLine } from "./text.ts"
-import { asOwner, failIfStuck, summary } from "./turns.ts"
+import { block, jsonLine, style } from "./text.ts"
+import { asOwner, closing, failIfStuck } from "./turns.ts"
 
-interface Input extends TurnFlags {
-  readonly session?: string
+interface Input extends SessionFlags {
   readonly json: boolean
   readonly words: ReadonlyArray<string>
 }
 
+/** One turn, shown on stderr. With `streams`, its answer is shown there too. */
+const watchTurn = Effect.fnUntraced(function* (
+  agent: Agent["Type"],
+  target: Session,
+  prompt: string,
+  streams: boolean
+) {
+  const [stream, progress] = [process.stderr, new Progress()]
+  if (!isTerminal(stream)) return yield* agent.run({ ...target, prompt, onEvent: plainDisplay(progress).onEvent })
+  const terminal = yield* openTerminal({ stream, progress, isTurning: () => true, streams })
+  yield* agent.listen(target.sessionId, terminal.onEvent)
+  if (process.stdin.isTTY && !process.stdin.readableEnded) yield* attend(agent, target.sessionId, terminal, progress)
+  return yield* agent.run({ ...target, prompt }).pipe(
+    Effect.onError(() => Effect.sync(() => terminal.end())),
+    Effect.tap(({ answer }) => terminal.end(answer))
+  )
+}, Effect.scoped)
+
 export const run = (input: Input): Effect.Effect<void, unknown> => {
-  const sessionId = input.session ?? newRootId()
+  let sessionId = input.session
   const work = Effect.gen(function* () {
     const agent = yield* Agent
     const prompt = yield* readWords(input.words, "prompt")
-    const resumeHint = Effect.when(
-      remark(`Continue with: subagent run --session ${sessionId} PROMPT`),
-      () => isRootId(sessionId) && existsSync(rootDir(agent.home, sessionId))
+    const target = yield* chooseSession(agent.home, input)
+    sessionId = target.sessionId
+    const resumeHint = Effect.whenEffect(
+      remark(style.dim(`Continue with: subagent run --session ${sessionId} PROMPT`)),
+      Effect.orElseSucceed(hasSession(agent.home, sessionId), () => false)
     )
-    const target = { sessionId, cwd: input.workspace ?? ".", sandbox: input.sandbox }
-    const result = yield* Effect.flatMap(showProgress(true), (onEvent) =>
-      agent.run({ ...target, prompt, onEvent })
-    ).pipe(
-      Effect.scoped,
-      Effect.onError(() => (input.session === undefined ? resumeHint : Effect.void))
+    const streams = !input.json && isTerminal(process.stdout) && isTerminal(process.stderr)
+    const result = yield* Effect.onError(watchTurn(agent, target, prompt, streams), () =>
+      input.session === undefined ? resumeHint : Effect.void
     )
-    yield* report(input.json, result, [block(result.answer)])
-    yield* remark(summary(result))
+    if (!streams) yield* report(input.json, result, [block(result.answer)])
+    yield* remark(yield* closing(agent, result))
     yield* resumeHint
     yield* agent.drain
     return result
   })
-  return Effect.tapError(asOwner(work, input), (error) =>
+  return Effect.tapError(asOwner(work, input), (error: Tagged) =>
     input.json ? print(jsonLine({ session_id: sessionId, ...errorResult(error) })) : Effect.void
   ).pipe(Effect.flatMap(({ stop }) => failIfStuck(stop)))
 }

@@ -14,9 +14,10 @@ import {
   type WorkerView
 } from "../sessions/browse.ts"
 import type { Home } from "../sessions/Home.ts"
+import { columns } from "./layout.ts"
 import { configuredHome, locate } from "./locate.ts"
 import { report } from "./output.ts"
-import { columns, counted, quoted, tokenCount } from "./text.ts"
+import { counted, quoted, tokenCount } from "./text.ts"
 import {
   mailLines,
   mailState,
@@ -74,12 +75,14 @@ const showWorker = Effect.fnUntraced(function* (sessionId: string, worker: Worke
     worker: row.id,
     name: row.name,
     session: sessionId,
-    status: `${row.status}${row.retained ? ", retained" : ""}, turn ${row.turn}`,
+    status: `${row.status}${row.retained ? ", retained" : ""}${row.background ? ", background" : ""}, turn ${row.turn}`,
     "stopped by": row.stopped_by,
     intent: row.intent,
     role: row.agent,
     model: row.model,
     sandbox: row.tier,
+    isolation: row.isolation,
+    verify: row.verify,
     started: new Date(row.started_at).toISOString(),
     time: `${timeOf(row)} of ${row.timeout_s}s`,
     usage: `${counted(row.usage.requests, "request")}, ${tokenCount(totalTokens(row.usage))}`

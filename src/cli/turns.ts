@@ -1,13 +1,14 @@
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { Agent, type SetupError } from "../agent/Agent.ts"
+import { diffTurn } from "../agent/review.ts"
 import { beReachable } from "../daemon/privateSocket.ts"
 import type { Stop } from "../delegation/Result.ts"
 import type { TurnResult } from "../delegation/rootTurn.ts"
 import { totalTokens } from "../delegation/Usage.ts"
 import { agentOptions, type HostFlags } from "./flags.ts"
 import { Refused } from "./Refused.ts"
-import { counted, duration, tokenCount } from "./text.ts"
+import { counted, duration, inline, style, tokenCount } from "./text.ts"
 
 /** Runs a command on the bundled host, as its flags configure it. */
 export const withAgent = <A, E>(
@@ -39,3 +40,21 @@ export const summary = ({ stop, elapsed_s, usage }: TurnResult): string => {
     ? `Answered in ${cost}.`
     : `Stopped (${stop}) after ${cost}. ${reasons[stop]}, so the answer may be incomplete.`
 }
+
+const filesShown = 10
+
+export const changedLines = (files: ReadonlyArray<string>): ReadonlyArray<string> => {
+  const rest = files.length > filesShown ? ` and ${files.length - filesShown} more` : ""
+  const line = `Changed ${counted(files.length, "file")}: ${inline(files.slice(0, filesShown).join(", "))}${rest}`
+  return files.length === 0 ? [] : [line]
+}
+
+/** How a turn's report ends: the files that it changed, and its summary. */
+export const closing = Effect.fnUntraced(function* ({ settings, home }: Agent["Type"], result: TurnResult) {
+  const { session_id: sessionId, evidence, stop } = result
+  // Evidence keeps only the latest edits, and also those that were taken back.
+  const recorded = Effect.map(diffTurn(settings, home, { sessionId }), ({ files }) => files)
+  const edited = evidence.files_edited
+  const files = settings.snapshots && edited.length > 0 ? yield* Effect.orElseSucceed(recorded, () => edited) : edited
+  return [...changedLines(files), (stop === "answered" ? style.dim : style.yellow)(summary(result))].join("\n")
+})

@@ -5,7 +5,8 @@ import { clip } from "../delegation/text.ts"
 import { totalTokens } from "../delegation/Usage.ts"
 import { isActive, isLive, type Worker } from "../delegation/Worker.ts"
 import type { SessionView, WorkerView } from "../sessions/browse.ts"
-import { columns, counted, duration, inline, quoted, tokenCount } from "./text.ts"
+import { columns } from "./layout.ts"
+import { counted, duration, inline, mergeWords, quoted, tokenCount } from "./text.ts"
 
 // What is stored, as `--json` gives it and as lines of safe text.
 
@@ -44,12 +45,22 @@ export const timeOf = (row: Worker): string => {
   return seconds === undefined ? "-" : duration(seconds)
 }
 
+const mergeMarks = { applied: "merged", conflict: "change conflicts", held: "change held", nothing: "no change" }
+
 const treeRows = (workers: ReadonlyArray<WorkerView>, indent: string): ReadonlyArray<ReadonlyArray<string>> =>
   workers.flatMap(({ row, unread, workers: below }, index) => {
     const isLast = index === workers.length - 1
     const cells = [
       `${indent}${isLast ? "└" : "├"} ${row.id}${row.name === undefined ? "" : ` ${row.name}`}`,
-      unread.length === 0 ? row.status : `${row.status}, ${unread.length} ${mailState(row)}`,
+      [
+        row.status,
+        row.background && isActive(row) && "in the background",
+        row.error === "VerifyFailed" && "check failed",
+        row.merge && mergeMarks[row.merge],
+        unread.length > 0 && `${unread.length} ${mailState(row)}`
+      ]
+        .filter(Boolean)
+        .join(", "),
       timeOf(row),
       tokenCount(totalTokens(row.usage)),
       clip(row.intent ?? "", 80)
@@ -80,6 +91,22 @@ export const stepLines = (steps: ReadonlyArray<Step>, runningTurn: number | unde
     ])
   )
 
+/** How a worker's check and merge ended. */
+export const transactionLines = ({ id, verify, merge }: Outcome): ReadonlyArray<string> => {
+  const verdict =
+    verify?.exit_code === 0 ? "passed" : verify?.exit_code ? `failed with exit code ${verify.exit_code}` : "was stopped"
+  const isUnapplied = merge?.status === "held" || merge?.status === "conflict"
+  return columns(
+    [
+      ["verify", verify && `${verify.command} ${verdict}, after ${counted(verify.attempts, "attempt")}`],
+      ["merge", merge && mergeWords[merge.status]],
+      ["conflicts", merge?.conflicts.join(", ")],
+      ["branch", merge?.branch],
+      ["next", isUnapplied && `subagent diff ${id}, then subagent apply ${id}`]
+    ].flatMap(([name, value]) => (name && value ? [[name, value]] : []))
+  )
+}
+
 export const outcomeLines = (outcome: Outcome): ReadonlyArray<string> => {
   const { files_edited = [], commands = [], calls = [], refusals = [], omitted } = outcome.evidence ?? {}
   const evidence = columns([
@@ -92,6 +119,7 @@ export const outcomeLines = (outcome: Outcome): ReadonlyArray<string> => {
   const limit = "stop" in outcome && outcome.stop !== "answered" ? ` (stopped: ${outcome.stop})` : ""
   return [
     ...section("Evidence", evidence),
+    ...section("Change", transactionLines(outcome)),
     ...("error" in outcome ? section(inline(outcome.error), [quoted(outcome.message)]) : []),
     ...(outcome.answer === undefined ? [] : section(`Answer${limit}`, [quoted(outcome.answer)]))
   ]

@@ -40,7 +40,13 @@ const Happening = Schema.Union(
   happening("usage", Tokens.fields),
   /** `arguments` and `output` are clipped. */
   happening("tool_start", { ...call, arguments: Schema.String }),
-  happening("tool_end", { ...call, failed: Schema.Boolean, output: Schema.String }),
+  /** `exit_code` is that of a command which ran to its end. The call has not `failed`, whatever it is. */
+  happening("tool_end", {
+    ...call,
+    failed: Schema.Boolean,
+    output: Schema.String,
+    exit_code: Schema.optional(Schema.Number)
+  }),
   /** A worker's row, as it is now. */
   happening("worker", { row: Worker })
 )

@@ -79,8 +79,10 @@ export class Steps {
         ...this.finish(pending, failed ? "failed" : "ok", now)
       ]
       const tool = clip(pending.call.name, toolLimit)
+      const exit_code = pending.evidence.commands.at(-1)?.exit_code
+      const ending = { failed, output: clip(text, textLimit), ...(typeof exit_code === "number" && { exit_code }) }
       return Effect.map(this.store(records), () =>
-        this.run.emit({ type: "tool_end", call_id: callId, tool, failed, output: clip(text, textLimit) })
+        this.run.emit({ type: "tool_end", call_id: callId, tool, ...ending })
       )
     })
   }

@@ -21,6 +21,33 @@ describe("subagent run", () => {
     })
   )
 
+  it.scopedLive("--continue takes this workspace's latest conversation, and a mistyped id is said to be new", () =>
+    Effect.gen(function* () {
+      const { subagent, json, seed, userHome } = yield* makeCli(answering)
+      expect(yield* json("run", "-c", "hi")).toMatchObject({ error: "Refused" })
+      yield* seed("older", "hi")
+      yield* seed("latest", "hi")
+      yield* subagent(["chat"], { input: "" })
+      const elsewhere = yield* subagent(["run", "--session", "last", "hi"], {
+        cwd: userHome,
+        env: { SUBAGENT_SANDBOX: "read-only" }
+      })
+      expect([elsewhere.code, elsewhere.stderr]).toEqual([0, expect.stringContaining("Session last is new.")])
+      expect(yield* json("run", "--continue", "again")).toMatchObject({ session_id: "latest" })
+      expect((yield* subagent(["run", "--session", "older", "hi"])).stderr).not.toContain("is new")
+    })
+  )
+
+  it.scopedLive("shows a check that fails, in its progress and afterwards", () =>
+    Effect.gen(function* () {
+      const { subagent } = yield* makeCli(delegating({ name: "scout", verify: "exit 4" }, () => Reply.text("done")))
+      const { stderr } = yield* subagent(["run", "go"])
+      expect(stderr.match(/✗ .*scout: failed with exit code 4: verify exit 4/g)).toHaveLength(3)
+      expect((yield* subagent(["ls"])).stdout).toContain("failed, check failed")
+      expect((yield* subagent(["show", "scout"])).stdout).toContain("exit 4 failed with exit code 4, after 3 attempts")
+    })
+  )
+
   it.scopedLive("adds piped input to the prompt, and bears a reader that has left", () =>
     Effect.gen(function* () {
       const { env, workspace: cwd, model, spawned } = yield* makeCli(answering)

@@ -1,72 +1,76 @@
+import { createInterface } from "node:readline"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as FiberId from "effect/FiberId"
 import * as FiberSet from "effect/FiberSet"
 import * as Queue from "effect/Queue"
 import { Agent } from "../../agent/Agent.ts"
-import type { Target } from "../../agent/enter.ts"
+import { isPrompt } from "../../delegation/Transcript.ts"
 import { checkModel } from "../../model/Model.ts"
-import { newRootId } from "../../sessions/roots.ts"
-import type { TurnFlags } from "../flags.ts"
+import { historyOf, readSession } from "../../sessions/browse.ts"
+import { openTerminal, plainDisplay } from "../Display.ts"
 import { isTerminal, remark } from "../output.ts"
 import { Progress } from "../Progress.ts"
+import { attend } from "../questions.ts"
 import { Refused } from "../Refused.ts"
-import { type Row, widthOn } from "../Screen.ts"
-import { complaint, counted, inline } from "../text.ts"
-import { asOwner, summary } from "../turns.ts"
-import { plainDisplay, terminalDisplay } from "./Display.ts"
-import { type Editor, makeEditor } from "./Editor.ts"
+import { chooseSession, type Session, type SessionFlags } from "../session.ts"
+import type { Keys } from "../terminal/Editor.ts"
+import { complaint, counted, inline, style } from "../text.ts"
+import { asOwner, closing } from "../turns.ts"
+import { reportBackground } from "./background.ts"
+import { recap } from "./recap.ts"
 import { parseSlash, runSlash } from "./slash.ts"
-
-interface Input extends TurnFlags {
-  readonly session?: string
-}
 
 const isQuit = (line: string): boolean => line === "/quit" || line === "/exit"
 
+const readPipe = ({ onMessage, onEnd }: Keys) =>
+  Effect.acquireRelease(
+    Effect.sync(() =>
+      createInterface({ input: process.stdin, crlfDelay: Infinity })
+        .on("line", (line) => onMessage(line.trim()))
+        .on("close", onEnd)
+        .on("error", onEnd)
+    ),
+    (lines) => Effect.sync(() => lines.close())
+  )
+
 /** Takes lines until the input ends, and returns how many of them failed. */
-const converse = Effect.fnUntraced(function* (
-  agent: Agent["Type"],
-  target: Target & { readonly sessionId: string },
-  terminal: boolean
-) {
+const converse = Effect.fnUntraced(function* (agent: Agent["Type"], target: Session, isInteractive: boolean) {
   const { sessionId } = target
   const progress = new Progress()
   const waiting = yield* Queue.unbounded<string>()
-  let editor: Editor | undefined
+  const isTurning = (): boolean => agent.running.has(sessionId)
+  const terminal = isInteractive
+    ? yield* openTerminal({ stream: process.stdout, progress, isTurning, streams: true })
+    : undefined
+  const display = terminal ?? plainDisplay(progress)
   let failures = 0
 
-  const footer = (maxRows: number): ReadonlyArray<Row> => {
-    const tree = progress.tree(maxRows - 2, agent.running.has(sessionId))
-    const hint = { text: "Esc cancels · /send WORKER MESSAGE · /cancel WORKER", dim: true }
-    return [...tree, ...(tree.length > 0 ? [hint] : []), ...(editor ? [editor.row(widthOn(process.stdout))] : [])]
-  }
-  const display = terminal ? yield* terminalDisplay(progress, footer) : plainDisplay(progress)
   yield* agent.listen(sessionId, display.onEvent)
   const jobs = yield* FiberSet.make<void, never>()
   const start = yield* FiberSet.runtime(jobs)()
 
+  const hasJobs = (): boolean => Array.from(jobs).length > 0
+
   const turn = (prompt: string) =>
     Effect.suspend(() => {
       progress.restart()
-      return agent.run({ ...target, prompt })
+      return agent.run({ ...target, prompt, leavesBackground: isInteractive })
     }).pipe(
-      Effect.onError(() => Effect.sync(() => display.end(undefined))),
+      Effect.onError(() => Effect.sync(() => display.end())),
       Effect.onInterrupt(() => Effect.sync(() => display.note("Cancelled. The conversation is kept."))),
-      Effect.map((result) => {
-        display.end(result.answer)
-        display.note(summary(result))
-      })
+      Effect.tap(({ answer }) => display.end(answer)),
+      Effect.flatMap((result) => Effect.map(closing(agent, result), display.note))
     )
 
   const handle = (line: string): Effect.Effect<void> => {
     const slash = parseSlash(line)
     display.echo(line)
-    const work = slash === undefined ? turn(line) : runSlash(agent, target, slash, display.note)
+    const work = slash === undefined ? turn(line) : runSlash(agent, target, slash, display)
     return Effect.catchAll(work, ({ message }) =>
       Effect.sync(() => {
         failures += 1
-        display.note(complaint(message))
+        display.note(style.red(complaint(message)))
       })
     )
   }
@@ -74,52 +78,64 @@ const converse = Effect.fnUntraced(function* (
   const cancel = (): void => {
     // Taking from an unbounded queue without waiting is synchronous.
     for (const line of Effect.runSync(Queue.takeAll(waiting))) display.note(`Not sent: ${inline(line)}`)
-    for (const job of jobs) job.unsafeInterruptAsFork(FiberId.none)
+    if (hasJobs()) for (const job of jobs) job.unsafeInterruptAsFork(FiberId.none)
+    else start(Effect.asVoid(agent.cancel(sessionId)))
   }
   const quit = (): void => {
     if (terminal) cancel()
     waiting.unsafeOffer("/quit")
   }
 
-  editor = yield* makeEditor(terminal, {
-    onLine: (line) => {
+  const keys: Keys = {
+    onMessage: (line) => {
+      if (line === "") return
       if (isQuit(line)) return quit()
       // A pipe can be far ahead of the conversation, so its commands wait their turn unless their worker is running.
       const slash = parseSlash(line)
       if (slash !== undefined && (terminal || progress.isRunning(slash.worker))) return void start(handle(line))
-      if (terminal && agent.running.has(sessionId)) display.note(`Next: ${inline(line)}`)
+      if (terminal && isTurning()) display.note(style.dim(`Next: ${inline(line)}`))
       waiting.unsafeOffer(line)
     },
     onEscape: cancel,
-    onInterrupt: () => (Array.from(jobs).length > 0 ? cancel() : process.kill(process.pid, "SIGINT")),
-    onEnd: quit,
-    onEdit: display.redraw
-  })
-  display.redraw()
+    onInterrupt: () => (hasJobs() || progress.hasWorkers ? cancel() : process.kill(process.pid, "SIGINT")),
+    onEnd: quit
+  }
+  if (terminal === undefined) yield* readPipe(keys)
+  else {
+    const history = yield* historyOf(yield* readSession(agent.home, sessionId))
+    recap(history, terminal)
+    yield* attend(agent, sessionId, terminal, progress)
+    yield* reportBackground(agent, sessionId, terminal)
+    yield* terminal.read(
+      keys,
+      history.filter(isPrompt).map(({ text }) => text)
+    )
+  }
 
   for (let line = yield* waiting.take; !isQuit(line); line = yield* waiting.take)
     yield* Fiber.await(start(handle(line)))
   yield* FiberSet.awaitEmpty(jobs)
+  if (terminal) yield* agent.cancel(sessionId)
   return failures
 }, Effect.scoped)
 
-export const chat = (input: Input): Effect.Effect<void, unknown> =>
+export const chat = (input: SessionFlags): Effect.Effect<void, unknown> =>
   asOwner(
     Effect.gen(function* () {
       const agent = yield* Agent
-      const terminal = process.stdin.isTTY && isTerminal(process.stdout)
-      const sessionId = input.session ?? newRootId()
+      const isInteractive = process.stdin.isTTY && isTerminal(process.stdout)
       yield* checkModel(agent.settings, agent.settings.model)
-      const target = { sessionId, cwd: input.workspace ?? ".", sandbox: input.sandbox }
+      const target = yield* chooseSession(agent.home, input)
+      const { sessionId } = target
       // Listing also settles the workers that a crash left running, before `/ls` can show them.
       const { workspace, tier } = yield* agent.use(target, (session, { list }) => Effect.as(list(session.id), session))
       yield* remark(inline(`Session ${sessionId} in ${workspace}, ${tier}. /help lists the commands.`))
       const failures = yield* Effect.ensuring(
-        converse(agent, target, terminal),
+        converse(agent, target, isInteractive),
         remark(`Continue with: subagent chat --session ${sessionId}`)
       )
       yield* agent.drain
-      if (failures > 0 && !terminal) return yield* new Refused({ message: `${counted(failures, "line")} failed.` })
+      if (failures > 0 && !isInteractive) return yield* new Refused({ message: `${counted(failures, "line")} failed.` })
     }),
     input
   )

@@ -1,9 +1,13 @@
 import * as Effect from "effect/Effect"
 import type { Agent } from "../../agent/Agent.ts"
-import type { Target } from "../../agent/enter.ts"
+import { diffTurn, undoTurn } from "../../agent/review.ts"
 import { readSession } from "../../sessions/browse.ts"
+import type { Display } from "../Display.ts"
+import { diffRemarks, paintPatch } from "../diff.ts"
 import { Refused } from "../Refused.ts"
+import type { Session } from "../session.ts"
 import { sentLine, steer } from "../steer.ts"
+import { undoLines, undoRemarks } from "../undo.ts"
 import { outcomeLines, treeLines } from "../views.ts"
 
 export interface Slash {
@@ -18,37 +22,50 @@ export const parseSlash = (line: string): Slash | undefined => {
   return name === undefined ? undefined : { name, worker, message }
 }
 
-const help = `/send WORKER MESSAGE  steer a running worker, or give an idle one a follow-up
-/cancel WORKER        stop one worker, and let the turn go on
-/ls                   list the workers
-/quit                 leave, as Ctrl-D does
-Esc cancels the turn. A prompt sent during a turn waits for it.`
+const help = `/send WORKER MESSAGE   steer a running worker, or give an idle one a follow-up
+/cancel WORKER         stop one worker, and let the turn go on
+/ls                    list the workers
+/diff [WORKER] [TURN]  show what the latest turn changed, or that one
+/undo [WORKER] [TURN]  reverse it and keep later edits, or bring it back
+/quit                  leave, as Ctrl-D does
+Esc cancels the turn, or else what runs in the background.
+A prompt sent during a turn waits for it. Alt-Enter, or \\ then Enter, adds a line.`
 
-/** Runs any command but `/quit`, in the session at `target`. */
-export const runSlash = (
+/** `[WORKER] [TURN]`, or nothing if it is anything else. */
+const subjectOf = ({ worker = "", message = "" }: Slash) => {
+  const found = /^(?:(?!\d+ )(\S+) )?(\d+)? ?$/.exec(`${worker} ${message}`)
+  return found && { worker: found[1], turn: found[2] === undefined ? undefined : Number(found[2]) }
+}
+
+/** Runs any command but `/quit`. */
+export const runSlash: (
   agent: Agent["Type"],
-  target: Target,
-  { name, worker, message }: Slash,
-  note: (text: string) => void
-): Effect.Effect<void, { readonly message: string }> => {
+  target: Session,
+  slash: Slash,
+  display: Display
+) => Effect.Effect<void, { readonly message: string }> = Effect.fnUntraced(function* (agent, target, slash, display) {
+  const { name, worker, message } = slash
+  const { sessionId } = target
+  const say = (...lines: ReadonlyArray<string>): void => display.note(lines.join("\n"))
+  const subject = subjectOf(slash)
+
   if (name === "send" && worker !== undefined && message !== undefined) {
     const args = { to: worker, message, trigger: true }
-    return Effect.map(
-      steer(agent, target, args, (sent) => Effect.sync(() => note(sentLine(sent)))),
-      ({ outcome }) => outcome && note(outcomeLines(outcome).join("\n"))
-    )
-  }
-  if (name === "cancel" && worker !== undefined) {
-    return Effect.map(
-      agent.use(target, ({ id }, delegation) => delegation.cancel(id, worker)),
-      ({ id, status }) => note(`${id} is ${status}.`)
-    )
-  }
-  if (name === "ls") {
-    return Effect.map(
-      agent.use(target, ({ id }) => readSession(agent.home, id)),
-      ({ workers }) => note(treeLines(workers).join("\n") || "There are no workers yet.")
-    )
-  }
-  return name === "help" ? Effect.sync(() => note(help)) : new Refused({ message: `The commands are:\n${help}` })
-}
+    const { outcome } = yield* steer(agent, target, args, (sent) => Effect.sync(() => say(sentLine(sent))))
+    if (outcome !== undefined) say(...outcomeLines(outcome))
+  } else if (name === "cancel" && worker !== undefined) {
+    const { id, status } = yield* agent.use(target, ({ id }, delegation) => delegation.cancel(id, worker))
+    say(`${id} is ${status}.`)
+  } else if (name === "ls") {
+    const { workers } = yield* agent.use(target, ({ id }) => readSession(agent.home, id))
+    say(treeLines(workers).join("\n") || "There are no workers yet.")
+  } else if (name === "diff" && subject !== null) {
+    const diff = yield* diffTurn(agent.settings, agent.home, { sessionId, ...subject })
+    const patch = diff.patch.length === 0 ? [] : [paintPatch(diff.patch)]
+    say(...patch, ...diffRemarks(agent.settings, sessionId, diff, "/diff N"))
+  } else if (name === "undo" && subject !== null) {
+    const undone = yield* undoTurn(agent, { sessionId, ...subject })
+    say(...undoLines(agent.settings, sessionId, undone, "/undo N"), ...undoRemarks(undone))
+  } else if (name === "help") say(help)
+  else return yield* new Refused({ message: `The commands are:\n${help}` })
+})
