@@ -4,10 +4,11 @@ import * as Exit from "effect/Exit"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
 import { type InvalidSettings, loadSettings, type Overrides, type Settings } from "../config/Settings.ts"
-import type { Delegation } from "../delegation/Delegation.ts"
+import type { Delegation, DelegationOptions } from "../delegation/Delegation.ts"
 import type { Listener } from "../delegation/Event.ts"
 import type { StorageFailed } from "../delegation/errors.ts"
 import type { RunningTurn } from "../delegation/Run.ts"
+import { giveUpOn } from "../delegation/recover.ts"
 import { promptArguments, rootTurn, type TurnResult } from "../delegation/rootTurn.ts"
 import { within } from "../delegation/within.ts"
 import { checkModel, Model, type ModelSettings } from "../model/Model.ts"
@@ -26,12 +27,14 @@ import { bundledHost } from "./host.ts"
 import { claimNotes } from "./memory.ts"
 
 /** Each option overrides the environment and `config.toml`. */
-export type AgentOptions = Overrides & Pick<ModelSettings, "languageModels">
+export type AgentOptions = Overrides & Pick<ModelSettings, "languageModels"> & Pick<DelegationOptions, "checkpoints">
 
 export interface RunOptions extends Target {
   readonly prompt: string
   /** Hears of this turn's text, tools and workers as they happen. */
   readonly onEvent?: Listener | undefined
+  /** With `checkpoints`, the id of the latest turn's task continues that turn. */
+  readonly taskId?: string | undefined
   /** Ends at the answer, and leaves background workers running. Their outcomes are mail for the next turn. */
   readonly leavesBackground?: boolean | undefined
 }
@@ -112,7 +115,12 @@ const make = Effect.fnUntraced(function* (options: AgentOptions) {
     sandbox: Context.get(services, Sandbox)
   })
   // A model sizes `timeout_s` for the job, and cannot know how long its siblings will take.
-  const rules = { ...settings, timeoutCoversWait: false, childModel: settings.childModel ?? settings.model }
+  const rules = {
+    ...settings,
+    checkpoints: options.checkpoints,
+    timeoutCoversWait: false,
+    childModel: settings.childModel ?? settings.model
+  }
   const roots = yield* observe(sessions.serve(host, rules, changes.workspace))
   const { delegation, trees } = roots
 
@@ -123,13 +131,13 @@ const make = Effect.fnUntraced(function* (options: AgentOptions) {
   const modelCheck = checkModel(modelSettings, settings.model)
 
   const run = Effect.fnUntraced(function* (options: RunOptions) {
-    const { prompt, cwd, sandbox, onEvent, leavesBackground, sessionId: id = newRootId() } = options
+    const { prompt, cwd, sandbox, onEvent, leavesBackground, taskId, sessionId: id = newRootId() } = options
     yield* modelCheck
     yield* promptArguments.decode({ prompt })
     return yield* useTarget(parts, roots, id, options, (stored, tree) => {
       const entered = enter(parts, stored, sandbox)
       const prepare = cwd === undefined ? Effect.zipRight(workspaceAt(stored.workspace), entered) : entered
-      const turn = rootTurn(tree, prompt, { prepare, leavesBackground })
+      const turn = rootTurn(tree, prompt, { prepare, leavesBackground, taskId })
       return onEvent === undefined ? turn : Effect.scoped(Effect.zipRight(listen(id, onEvent), turn))
     })
   })
@@ -158,7 +166,8 @@ const make = Effect.fnUntraced(function* (options: AgentOptions) {
       const tree = turn?.tree ?? (yield* trees.ifOpen(id))
       const runs = turn ? [turn] : (tree?.runsOf((run) => run.isMailed && !run.hasEnded) ?? [])
       yield* tree?.stop(runs, "operator") ?? Effect.void
-      return runs.length > 0
+      const waiting = tree === undefined || turn !== undefined ? 0 : yield* giveUpOn(tree, tree.journal.root)
+      return runs.length + waiting > 0
     }),
     close: (id) => observe(trees.close(id, "close")),
     closeAll: observe(trees.closeAll("shutdown")),

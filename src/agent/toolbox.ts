@@ -74,7 +74,10 @@ export const makeToolbox = (
     const [name, args] = inOurWords(call)
     const bound = turn.tools.find((tool) => tool.definition.name === name)
     if (bound !== undefined) {
-      return Effect.map(bound.call(args), (result) => ({ text: JSON.stringify(result), failed: "error" in result }))
+      return Effect.map(bound.call(args, call.id), (result) => ({
+        text: JSON.stringify(result),
+        failed: "error" in result
+      }))
     }
     const work = workTools.find((tool) => tool.definition.name === name)
     if (work === undefined) return notOffered(name)

@@ -83,6 +83,12 @@ export class Budget {
     if (this.isOpen) this.expect(totalTokens(tokens))
   }
 
+  /** Counts what a root's turn had spent before it was continued. */
+  continueFrom(usage: Usage): void {
+    this.usage = usage
+    this.shared.requests = usage.requests
+  }
+
   private add(tokens: Tokens): void {
     this.usage = addRequest(this.usage, tokens)
     this.above?.add(tokens)

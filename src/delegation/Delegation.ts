@@ -59,6 +59,11 @@ export interface DelegationOptions {
   readonly childModel?: string | undefined
   /** The models that a call may choose with `model`, by the names that it knows them by. */
   readonly modelAliases?: Readonly<Record<string, string>> | undefined
+  /**
+   * Stores every running turn, so that another process can go on with it from its last finished step. It does so when
+   * it is given the `taskId` of the root's latest turn. Off by default, when a dead process's turns end as interrupted.
+   */
+  readonly checkpoints?: boolean | undefined
   /** Called whenever a worker's row changes. It must not throw. */
   readonly onChange?: ((change: WorkerChange) => void) | undefined
 }
@@ -95,7 +100,11 @@ export class Delegation extends Context.Tag("effect-subagent/Delegation")<
     /** Takes the outcomes of background and triggered turns. Only for a parent whose turns do not go through `turn`. */
     readonly takeMessages: (parentId: string) => Call<ReadonlyArray<UserMessage>>
     /** Runs a root session's turn through the host, with stored history, limits, mail and a reflection. */
-    readonly turn: (sessionId: string, prompt: string) => Call<TurnResult, RootTurnError>
+    readonly turn: (
+      sessionId: string,
+      prompt: string,
+      options?: { readonly taskId?: string | undefined }
+    ) => Call<TurnResult, RootTurnError>
     /** Sends a person's message to a worker at any depth. */
     readonly steer: (rootId: string, args: SendArguments) => Call<Sent, SendError>
     /** Stops the turn of a worker at any depth. Its parent's turn goes on. */
@@ -131,7 +140,7 @@ export const makeDelegation: (
     if (!Number.isInteger(parallel) || parallel < 1 || parallel > slotCount) {
       return yield* Effect.dieMessage(`parallel must be a whole number from 1 to ${slotCount}, not ${parallel}`)
     }
-    const { tokenBudget, childModel, modelAliases = {}, onChange } = options
+    const { tokenBudget, childModel, modelAliases = {}, checkpoints = false, onChange } = options
     const limits = { maxRounds, maxRequests, tokenBudget }
     const trees = yield* makeTrees({
       ...ports,
@@ -140,6 +149,7 @@ export const makeDelegation: (
       timeoutCoversWait,
       childModel,
       modelAliases,
+      checkpoints,
       onChange,
       toolsOf
     })
@@ -193,7 +203,7 @@ const serviceOf = (host: Host, trees: Trees): Delegation["Type"] => {
           () => Effect.void
         )
       ),
-    turn: (id, prompt) => trees.use(id, asRoot(id), (tree) => rootTurn(tree, prompt)),
+    turn: (id, prompt, options) => trees.use(id, asRoot(id), (tree) => rootTurn(tree, prompt, options)),
     steer: (id, args) => on(id, (caller) => steer(caller, args)),
     cancel: (id, address) => on(id, (caller) => cancel(caller, address)),
     watch: (id, listener) =>

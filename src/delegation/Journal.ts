@@ -66,6 +66,8 @@ export class Journal {
   readonly root = new Branch([])
   readonly dir: string
   lastMail = 0
+  /** With checkpoints, the task of the root's latest turn, and what the tree has spent since it began. */
+  task: { readonly id: string; isOpen: boolean; usage: Usage } | undefined
   private lastDeleted: WorkerBranch | undefined
   private readonly store: Store
   private readonly entries: Log<Entry>
@@ -141,11 +143,17 @@ export class Journal {
   apply(entries: ReadonlyArray<Entry>): void {
     for (const entry of entries) {
       if (entry.type === "usage") {
+        if (this.task !== undefined) this.task.usage = addRequest(this.task.usage, entry)
         let branch: Branch | undefined = this.root
         for (let depth = 0; branch !== undefined; branch = branch.workers.get(entry.line[depth++] ?? "")) {
           branch.usage = addRequest(branch.usage, entry)
         }
         continue
+      }
+      if (entry.type === "task") {
+        if (entry.id !== undefined && entry.id !== this.task?.id)
+          this.task = { id: entry.id, isOpen: true, usage: noUsage }
+        else if (this.task !== undefined) this.task.isOpen = entry.id !== undefined
       }
       const branch = "line" in entry ? this.at(entry.line) : undefined
       if (branch === undefined) continue

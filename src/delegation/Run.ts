@@ -11,6 +11,7 @@ import type { Role } from "./Role.ts"
 import { Slots } from "./Slots.ts"
 import type { Transcript } from "./Transcript.ts"
 import type { Caller, Tree } from "./Tree.ts"
+import { clip } from "./text.ts"
 import type { Tokens } from "./Usage.ts"
 import type { StoppedBy } from "./Worker.ts"
 import type { Merge, TurnId } from "./Workspace.ts"
@@ -133,13 +134,19 @@ export class Run<B extends Branch = Branch> implements RunningTurn {
   }
 
   /** Starts the timeout. The warning comes with a fifth of it left. A run stops when its owner does, so it is never told later. */
-  setDeadline(seconds: number): void {
+  setDeadline(seconds: number, storedStopAt: number | undefined): void {
     const [now, above] = [this.clock.unsafeCurrentTimeMillis(), this.owner?.deadline]
-    this.secondsAllowed = this.elapsedSeconds + seconds
+    const stopAt = storedStopAt ?? now + seconds * 1000
+    this.secondsAllowed = this.elapsedSeconds + (storedStopAt === undefined ? seconds : (stopAt - now) / 1000)
     this.deadline = {
-      warnAt: Math.min(now + seconds * 800, above?.warnAt ?? Infinity),
-      stopAt: Math.min(now + seconds * 1000, above?.stopAt ?? Infinity)
+      warnAt: Math.min(stopAt - seconds * 200, above?.warnAt ?? Infinity),
+      stopAt: Math.min(stopAt, above?.stopAt ?? Infinity)
     }
+  }
+
+  /** Providers can repeat a call's id in another round. */
+  keyOf(callId: string): string {
+    return `${this.turn}/${this.budget.rounds}/${clip(callId, 200)}`
   }
 
   end(): void {

@@ -29,6 +29,11 @@ export class Steps {
     this.run = run
   }
 
+  /** Numbers the coming steps after those that this turn has stored. */
+  continueFrom(records: ReadonlyArray<Entry>): void {
+    this.count = records.filter((record) => record.type === "call" && record.turn === this.run.turn).length
+  }
+
   /** Notes the calls of a reply, or ends the step that a result belongs to. */
   record(message: Message): Effect.Effect<void, StorageFailed> {
     if (message.role === "tool") return this.end(message)

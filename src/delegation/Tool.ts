@@ -17,8 +17,9 @@ export interface ToolDefinition {
 /** The one JSON object that a subagent tool gives the model. A failure has `error` and `message`. */
 export type ToolResult = Readonly<Record<string, unknown>>
 
-/** A subagent tool bound to one session. `call` takes what the model wrote, parsed or as text, and never fails. */
+/** A subagent tool bound to one session. `call` takes what the model wrote, parsed or as text, and never fails.
+ * With checkpoints, give it the id of the call, so that the call finds its worker after a handover. */
 export interface BoundTool {
   readonly definition: ToolDefinition
-  readonly call: (args: unknown) => Effect.Effect<ToolResult>
+  readonly call: (args: unknown, callId?: string) => Effect.Effect<ToolResult>
 }

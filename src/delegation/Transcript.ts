@@ -3,7 +3,7 @@ import type { StorageFailed } from "./errors.ts"
 import type { Log } from "./Log.ts"
 import type { Message, ToolCall, ToolMessage } from "./Message.ts"
 import type { Role } from "./Role.ts"
-import type { HistoryEntry as Entry } from "./records.ts"
+import type { Checkpoint, HistoryEntry as Entry } from "./records.ts"
 
 /** Each turn of a root stores one. */
 export const isPrompt = (message: Message): boolean =>
@@ -14,25 +14,13 @@ const entryOf = (message: Message): Entry => ({ type: "message", message })
 const interrupted = ({ name }: ToolCall): string =>
   `This call was interrupted before it returned. It may have had some or all of its effect.${name === "subagent" ? " Use subagent_list to see what became of the worker." : ""}`
 
-/** Results for the calls that a cancel, a crash or a fork left open, since providers refuse a history without them. */
-const closeOpenCalls = (
-  messages: ReadonlyArray<Message>,
-  textFor: (call: ToolCall) => string
-): ReadonlyArray<ToolMessage> => {
-  const index = messages.findLastIndex((message) => message.role !== "tool")
-  const last = messages[index]
-  if (last?.role !== "assistant") return []
-  const answered = new Set(messages.slice(index + 1).map((message) => message.role === "tool" && message.callId))
-  return last.calls
-    .filter((call) => !answered.has(call.id))
-    .map((call) => ({
-      role: "tool",
-      callId: call.id,
-      name: call.name,
-      text: textFor(call),
-      failed: true
-    }))
-}
+const resultFor = ({ id, name }: ToolCall, text: string): ToolMessage => ({
+  role: "tool",
+  callId: id,
+  name,
+  text,
+  failed: true
+})
 
 /** A session's history during one turn. Without a log, it is stored nowhere. */
 export class Transcript {
@@ -46,6 +34,8 @@ export class Transcript {
   /** How many turns of a root came before this one. */
   earlierTurns = 0
   isCompacted = false
+  /** Of the latest turn that was begun with one. If that turn goes on, `added` is what it had added. */
+  checkpoint: Checkpoint | undefined
   private readonly log: Log<Entry> | undefined
 
   constructor(log?: Log<Entry>) {
@@ -53,11 +43,11 @@ export class Transcript {
   }
 
   static load(log: Log<Entry>): Effect.Effect<Transcript, StorageFailed> {
-    return Effect.flatMap(log.read, (entries) => new Transcript(log).replay(entries))
+    return Effect.map(log.read, (entries) => new Transcript(log).replay(entries))
   }
 
   /** What `load` would give the next turn, without reading the log. */
-  next(): Effect.Effect<Transcript, StorageFailed> {
+  next(): Transcript {
     const next = new Transcript(this.log)
     next.role = this.role
     next.earlierTurns = this.earlierTurns
@@ -69,8 +59,35 @@ export class Transcript {
   fork(): ReadonlyArray<Message> {
     return [
       ...this.messages,
-      ...closeOpenCalls(this.messages, () => "This call is your parent's, so do not repeat it.")
+      ...this.openCalls.map((call) => resultFor(call, "This call is your parent's, so do not repeat it."))
     ]
+  }
+
+  /** The calls of the latest reply that have no result. */
+  get openCalls(): ReadonlyArray<ToolCall> {
+    const index = this.messages.findLastIndex((message) => message.role !== "tool")
+    const last = this.messages[index]
+    const answered = new Set(this.messages.slice(index + 1).map((message) => message.role === "tool" && message.callId))
+    return last?.role === "assistant" ? last.calls.filter((call) => !answered.has(call.id)) : []
+  }
+
+  /** For the calls that a cancel or a crash left open, since providers refuse a history without their results. */
+  closeOpenCalls(): Effect.Effect<void, StorageFailed> {
+    return this.add(...this.openCalls.map((call) => resultFor(call, interrupted(call))))
+  }
+
+  /** Adds the first message of a turn. With a checkpoint, another process can tell that the turn has begun. */
+  begin(message: Message, checkpoint: Checkpoint | undefined): Effect.Effect<void, StorageFailed> {
+    return this.commit([{ type: "message", message, checkpoint }], () => {
+      this.messages = [...this.messages, message]
+      this.added.push(message)
+    })
+  }
+
+  /** Ends whatever the turn before left open. */
+  endEarlierTurn(): Effect.Effect<void, StorageFailed> {
+    this.added.length = 0
+    return this.closeOpenCalls()
   }
 
   add(...messages: ReadonlyArray<Message>): Effect.Effect<void, StorageFailed> {
@@ -100,7 +117,7 @@ export class Transcript {
     })
   }
 
-  private replay(entries: ReadonlyArray<Entry>): Effect.Effect<Transcript, StorageFailed> {
+  private replay(entries: ReadonlyArray<Entry>): Transcript {
     let messages: Array<Message> = []
     for (const entry of entries) {
       if (entry.type === "role") this.role = entry.role
@@ -110,12 +127,17 @@ export class Transcript {
         this.isCompacted = true
       } else {
         messages.push(entry.message)
+        if (entry.checkpoint !== undefined) {
+          this.checkpoint = entry.checkpoint
+          this.added.length = 0
+        }
+        if (this.checkpoint !== undefined) this.added.push(entry.message)
         if (isPrompt(entry.message)) this.earlierTurns += 1
         if (entry.message.role === "user") this.storedMail = entry.message.mail ?? this.storedMail
       }
     }
     this.messages = messages
-    return Effect.as(this.add(...closeOpenCalls(messages, interrupted)), this)
+    return this
   }
 
   private commit(entries: ReadonlyArray<Entry>, apply: () => void): Effect.Effect<void, StorageFailed> {

@@ -34,6 +34,7 @@ export interface Runtime {
   readonly limits: Limits
   readonly parallel: number
   readonly timeoutCoversWait: boolean
+  readonly checkpoints: boolean
   readonly childModel: string | undefined
   /** The models that a call may choose, by the names that it knows them by. */
   readonly modelAliases: Readonly<Record<string, string>>

@@ -77,6 +77,9 @@ export const Worker = Schema.Struct({
   background: Schema.optional(Schema.Literal(true)),
   /** What became of the change in its copy. */
   merge: Schema.optional(MergeStatus),
+  /** With checkpoints: the call that made it, and when its turn will be stopped. */
+  call: Schema.optional(Schema.String),
+  stop_at: Schema.optional(Schema.Number),
   /** From 1. */
   turn: Schema.Number,
   session_id: Schema.optional(Schema.String),

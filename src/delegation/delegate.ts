@@ -2,22 +2,21 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import type * as Tracer from "effect/Tracer"
 import { conversationOf, converse } from "./converse.ts"
-import { ChildFailed, ChildTimedOut, DepthExceeded, type StorageFailed, type SubagentError } from "./errors.ts"
+import { ChildFailed, ChildTimedOut, DepthExceeded, type SubagentError } from "./errors.ts"
 import type { WorkerBranch } from "./Journal.ts"
 import { countOutcome, countSlotWait } from "./metrics.ts"
+import type { Opening } from "./opening.ts"
 import type { SubagentResult } from "./Result.ts"
 import { Run } from "./Run.ts"
 import { awaitMemory, forkMemory } from "./reflect.ts"
-import { remarks } from "./remarks.ts"
+import { rejoin } from "./rejoin.ts"
 import type { Answer } from "./review.ts"
-import type { ChildSession, HostError, OutputCheck, Session } from "./SessionHost.ts"
+import type { ChildSession, HostError, Session } from "./SessionHost.ts"
 import { childId, childPlace, type Ticket } from "./Slots.ts"
 import { reportAnswer, reportFailure, settleAnswer, settleFailure } from "./settle.ts"
 import { inSpan } from "./span.ts"
 import { narrowest } from "./Tier.ts"
-import { Transcript } from "./Transcript.ts"
 import { type Caller, lookUp } from "./Tree.ts"
-import type { Task } from "./task.ts"
 import { checkAndMerge, isolate, type Transaction } from "./transaction.ts"
 import { within } from "./within.ts"
 
@@ -27,19 +26,19 @@ const maxDepth = 9
 export interface Call {
   readonly caller: Caller
   readonly run: Run<WorkerBranch>
-  readonly task: Task | undefined
+  readonly opening: Opening
   readonly outcome: Deferred.Deferred<SubagentResult, SubagentError>
   /** Set once it is stored. It then stands, even if the timeout or an interrupt lands before it is handed over. */
   answer?: SubagentResult
 }
 
 /** Starts the turn of a worker whose row has just been stored as waiting. Call it inside `request`. */
-export const launch: (caller: Caller, worker: WorkerBranch, task: Task | undefined) => Effect.Effect<Call> =
-  Effect.fnUntraced(function* (caller, worker, task) {
+export const launch: (caller: Caller, worker: WorkerBranch, opening: Opening) => Effect.Effect<Call> =
+  Effect.fnUntraced(function* (caller, worker, opening) {
     const { tree } = caller
     const run = new Run(caller, worker, yield* Effect.clock)
     run.turn = worker.row.turn
-    const call: Call = { caller, run, task, outcome: yield* Deferred.make<SubagentResult, SubagentError>() }
+    const call: Call = { caller, run, opening, outcome: yield* Deferred.make<SubagentResult, SubagentError>() }
     const { id } = worker.row
     const annotations = { worker: id, root: tree.id, ...(worker.line.length > 1 && { path: worker.line.join("/") }) }
     const program = (span: Tracer.Span): Effect.Effect<void> =>
@@ -69,7 +68,7 @@ const delegate = Effect.fnUntraced(function* (call: Call, span: Tracer.Span) {
   // 2. Take the slot that closed longest ago. The release closes it last, when nothing can write into it any more.
   const ticket = yield* caller.slots.enter(labelled(run, release(run)))
   if (ticket.slot === undefined && !timeoutCoversWait) yield* ticket.admitted
-  run.setDeadline(run.branch.row.timeout_s)
+  run.setDeadline(run.branch.row.timeout_s, run.branch.row.stop_at)
   run.slot = ticket.slot ?? (yield* untilDeadline(run, ticket.awaitSlot))
   run.sessionId = childId(parent.id, run.slot)
   countSlotWait(run.elapsedSeconds)
@@ -109,14 +108,15 @@ const childTurn = Effect.fnUntraced(function* (call: Call, parent: Session) {
   // 4. Open its turn.
   const exhausted = run.budget.exhausted()
   if (exhausted !== undefined) return yield* exhausted
-  const transcript = yield* openTranscript(call)
-  const check = call.task === undefined ? yield* storedCheck(run, transcript) : call.task.check
+  const { transcript, check, isContinued } = yield* call.opening
   const conversation = conversationOf(run, session, transcript, branch.row.model, check)
+  const stop_at = tree.runtime.checkpoints ? run.deadline?.stopAt : undefined
   run.open()
   yield* tree.atomically(() =>
-    tree.save(branch.parent, { ...branch.row, status: "running", session_id: session.id, tier: session.tier })
+    tree.save(branch.parent, { ...branch.row, status: "running", session_id: session.id, tier: session.tier, stop_at })
   )
   yield* Effect.logInfo(`started at depth ${session.depth}, ${session.tier}: ${branch.row.intent ?? "no intent given"}`)
+  if (isContinued) yield* rejoin(conversation, branch.row.started_at, launch)
 
   // 5. Converse until an answer has been checked, merged and stored.
   const transaction: Transaction = { run, conversation, copy, repairs: 0, hasSeenConflict: false }
@@ -150,28 +150,6 @@ const labelled = <A, E>(run: Run, work: Effect.Effect<A, E>): Effect.Effect<A, E
 /** Interruption does not stop a write that has begun, so the slot must not close until it has ended. */
 const hostStep = (step: Effect.Effect<void, HostError>): Effect.Effect<void, ChildFailed> =>
   Effect.uninterruptible(Effect.mapError(step, (error) => new ChildFailed({ reason: error.message })))
-
-const openTranscript: (call: Call) => Effect.Effect<Transcript, StorageFailed> = Effect.fnUntraced(function* ({
-  run: { tree, branch },
-  task
-}) {
-  const log = tree.journal.history(branch.line)
-  if (task === undefined)
-    return yield* Effect.tap(Transcript.load(log), (transcript) => transcript.add(remarks.resumed))
-  const transcript = new Transcript(branch.row.retained ? log : undefined)
-  if (task.role !== undefined) yield* transcript.assume(task.role)
-  if (task.schema !== undefined) yield* transcript.require(task.schema)
-  if (task.history !== undefined) yield* transcript.compact([...task.history, remarks.forked])
-  yield* transcript.add({ role: "user", text: task.prompt })
-  return transcript
-})
-
-const storedCheck = ({ tree }: Run, { schema }: Transcript): Effect.Effect<OutputCheck | undefined, ChildFailed> => {
-  const { host } = tree.runtime
-  if (schema === undefined) return Effect.succeed(undefined)
-  if (host.compileSchema === undefined) return new ChildFailed({ reason: "this host cannot check its output_schema" })
-  return Effect.mapError(host.compileSchema(schema), (error) => new ChildFailed({ reason: error.message }))
-}
 
 /** Makes the outcome known, once. */
 const handOver = (

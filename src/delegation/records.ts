@@ -52,6 +52,8 @@ export const Entry = Schema.Union(
   record("mail", { line: Line, mail: Mail }),
   record("delivered", { line: Line, mail: Schema.Array(Schema.Number) }),
   record("deleted", { line: Line }),
+  /** With checkpoints, the task of the root's open turn. One without an id ends that turn. */
+  record("task", { id: Schema.optional(Schema.String) }),
   /** Ends the entries that were carried over from format version 1. */
   record("migrated", {}),
   // The root's own.
@@ -59,9 +61,16 @@ export const Entry = Schema.Union(
 )
 export type Entry = typeof Entry.Type
 
+/** Marks where a turn begins in a history. A root's also says which task it is, and when it began. */
+export const Checkpoint = Schema.Struct({
+  turn: Schema.Number,
+  task: Schema.optional(Schema.Struct({ id: Schema.String, at: Schema.Number }))
+})
+export type Checkpoint = typeof Checkpoint.Type
+
 /** A stored history. */
 export const HistoryEntry = Schema.Union(
-  record("message", { message: Message }),
+  record("message", { message: Message, checkpoint: Schema.optional(Checkpoint) }),
   /** Stands in for all the messages before it, which stay in the log. */
   record("compacted", { messages: Schema.Array(Message) }),
   /** Kept here so that a worker keeps its role when the role's file changes. */

@@ -5,6 +5,7 @@ import type { Conversation } from "./converse.ts"
 import type { StorageFailed } from "./errors.ts"
 import { WorkerBranch } from "./Journal.ts"
 import type { Run } from "./Run.ts"
+import { giveUpOn } from "./recover.ts"
 import { clip, messageOf } from "./text.ts"
 import { within } from "./within.ts"
 
@@ -56,7 +57,7 @@ export const awaitMemory = (run: Run): Effect.Effect<void> =>
   Effect.suspend(() => {
     run.shut()
     const { memory } = run
-    if (memory === undefined) return run.stopStarted()
+    if (memory === undefined) return Effect.zipLeft(run.stopStarted(), giveUpOn(run.tree, run.branch))
     const ended = run.stoppedBy === undefined ? Fiber.await(memory) : Fiber.interrupt(memory)
     return Effect.flatMap(ended, () => (run.stoppedBy === undefined ? Effect.void : run.stopStarted()))
   })

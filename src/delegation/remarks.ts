@@ -14,6 +14,7 @@ export const remarks = {
       `You have reached the ${limit === "budget" ? "budget" : "round limit"}, so this is your last round and you have no tools. Report what is done and what is not.`
     ),
   lateMail: note("Messages arrived as you answered. Your next reply replaces that answer, so make it complete."),
+  answerAgain: note("The process that ran you was replaced. Give your answer again, in full."),
   blank: note("Your reply was empty. Report what you did and what you found."),
   misfit: (problem: string): UserMessage =>
     note(`Your answer does not meet the schema: ${problem}\nReply with the corrected JSON and nothing else.`),

@@ -7,12 +7,15 @@ import * as FiberRef from "effect/FiberRef"
 import * as Option from "effect/Option"
 import type * as Tracer from "effect/Tracer"
 import { argumentsOf, type InvalidArguments } from "./Arguments.ts"
-import { type ConverseError, concludeIfQuiet, conversationOf, converse } from "./converse.ts"
+import { type Conversation, type ConverseError, concludeIfQuiet, conversationOf, converse } from "./converse.ts"
+import { launch } from "./delegate.ts"
 import { type ChildFailed, SessionBusy, type StorageFailed, TurnCancelled, type UnknownSession } from "./errors.ts"
 import { deliver } from "./inbox.ts"
 import type { SubagentResult, Tagged } from "./Result.ts"
 import { Run } from "./Run.ts"
+import { giveUpOn } from "./recover.ts"
 import { awaitMemory, forkMemory } from "./reflect.ts"
+import { rejoin } from "./rejoin.ts"
 import { reportAnswer, reportFailure } from "./settle.ts"
 import { inSpan } from "./span.ts"
 import { Transcript } from "./Transcript.ts"
@@ -42,28 +45,59 @@ const openHistory = (tree: Tree): Effect.Effect<Transcript, StorageFailed> => {
   const [kept, log] = [tree.keptHistory, tree.journal.history([])]
   if (kept === undefined) return Transcript.load(log)
   tree.keptHistory = undefined
-  return Effect.flatMap(log.bytes, (bytes) => (bytes === kept.logBytes ? kept.transcript.next() : Transcript.load(log)))
+  return Effect.flatMap(log.bytes, (bytes) =>
+    bytes === kept.logBytes ? Effect.succeed(kept.transcript.next()) : Transcript.load(log)
+  )
 }
 
 const keepHistory = (tree: Tree, transcript: Transcript): Effect.Effect<unknown, StorageFailed> =>
-  transcript.isCompacted
+  transcript.isCompacted && !tree.runtime.checkpoints
     ? Effect.map(tree.journal.history([]).bytes, (logBytes) => (tree.keptHistory = { transcript, logBytes }))
     : Effect.void
 
-const work = Effect.fnUntraced(function* (run: Run, prompt: string) {
+const markTask = (tree: Tree, id: string | undefined): Effect.Effect<void, StorageFailed> =>
+  id === undefined && !tree.journal.task?.isOpen
+    ? Effect.void
+    : tree.atomically(() => tree.journal.commit([{ type: "task", id }]))
+
+const begin = Effect.fnUntraced(function* (
+  { run, session, transcript }: Conversation,
+  prompt: string,
+  id: string | undefined
+) {
   const { tree, budget } = run
   const spent = budget.spent()
   if (spent !== undefined) return yield* spent
+  run.turn = transcript.earlierTurns + 1
+  yield* giveUpOn(tree, run.branch)
+  yield* markTask(tree, id)
+  yield* transcript.endEarlierTurn()
+  yield* deliver(run, transcript)
+  const task = id === undefined ? undefined : { id, at: run.startedAt }
+  yield* transcript.begin(
+    { role: "user", text: prompt },
+    tree.runtime.checkpoints ? { turn: run.turn, task } : undefined
+  )
+  yield* Effect.logInfo(`started turn ${run.turn}, ${session.tier}`)
+})
+
+const work = Effect.fnUntraced(function* (run: Run, prompt: string, taskId: string | undefined) {
+  const { tree, budget } = run
   const session = yield* lookUp(tree.runtime.host, tree.id)
   const transcript = yield* openHistory(tree)
-  run.turn = transcript.earlierTurns + 1
-  yield* deliver(run, transcript)
-  yield* transcript.add({ role: "user", text: prompt })
-  yield* Effect.logInfo(`started turn ${run.turn}, ${session.tier}`)
   const conversation = conversationOf(run, session, transcript)
+  const { checkpoint } = transcript
+  if (checkpoint?.task === undefined || checkpoint.task.id !== taskId) yield* begin(conversation, prompt, taskId)
+  else {
+    run.turn = checkpoint.turn
+    yield* markTask(tree, taskId)
+    budget.continueFrom(tree.journal.task?.usage ?? budget.usage)
+    yield* rejoin(conversation, checkpoint.task.at, launch)
+  }
   const { answer, stop } = yield* converse(conversation, (answer) =>
     concludeIfQuiet(conversation, answer, () => Effect.as(keepHistory(tree, transcript), answer))
   )
+  yield* markTask(tree, undefined)
   const { rounds, usage } = budget
   const result = {
     session_id: tree.id,
@@ -91,7 +125,7 @@ const program = Effect.fnUntraced(function* <E extends Tagged>(
     yield* reportAnswer(run, span, result.stop)
     return yield* awaitMemory(run)
   }
-  yield* awaitMemory(run)
+  yield* Effect.zipRight(Effect.ignore(markTask(run.tree, undefined)), awaitMemory(run))
   const { cause } = exit
   const cancelled = Cause.isInterruptedOnly(cause)
     ? new TurnCancelled({ sessionId: run.sessionId, by: run.stoppedBy })
@@ -105,6 +139,8 @@ const program = Effect.fnUntraced(function* <E extends Tagged>(
 export interface TurnOptions<E> {
   /** Runs first, once the session is known to have no other turn. */
   readonly prepare?: Effect.Effect<unknown, E>
+  /** With checkpoints, the id of the latest turn's task continues that turn. */
+  readonly taskId?: string | undefined
   readonly leavesBackground?: boolean | undefined
 }
 
@@ -115,14 +151,18 @@ export interface TurnOptions<E> {
 export const rootTurn = <E extends Tagged = never>(
   tree: Tree,
   prompt: string,
-  { prepare = Effect.void, leavesBackground = false }: TurnOptions<E> = {}
+  { prepare = Effect.void, leavesBackground = false, taskId }: TurnOptions<E> = {}
 ): Effect.Effect<TurnResult, E | RootTurnError> => {
   const start = Effect.fnUntraced(function* () {
     yield* promptArguments.decode({ prompt })
     if (tree.runtime.running.has(tree.id)) return yield* new SessionBusy({ sessionId: tree.id })
     const run = new Run(tree.outside, tree.journal.root, yield* Effect.clock)
     const outcome = yield* Deferred.make<TurnResult, E | RootTurnError>()
-    const turn = Effect.locally(Effect.zipRight(prepare, work(run, prompt)), currentRootTurn, run)
+    const turn = Effect.locally(
+      Effect.zipRight(prepare, work(run, prompt, tree.runtime.checkpoints ? taskId : undefined)),
+      currentRootTurn,
+      run
+    )
     const attributes = { "gen_ai.operation.name": "invoke_agent", "gen_ai.conversation.id": tree.id }
     const annotations = { session: tree.id, root: tree.id }
     run.leavesBackground = leavesBackground

@@ -16,6 +16,7 @@ import {
 import { parentAddress, userAddress } from "./inbox.ts"
 import { WorkerBranch } from "./Journal.ts"
 import { Address, findWorker, locate, siblingsOf, unknownWorker } from "./lookup.ts"
+import { fromHistory } from "./opening.ts"
 import type { Entry } from "./records.ts"
 import { containment } from "./spawn.ts"
 import type { Caller, Tree } from "./Tree.ts"
@@ -90,13 +91,14 @@ const post = Effect.fnUntraced(function* (parent: Caller, from: string, { to, me
       elapsed_s: undefined,
       error: undefined,
       stopped_by: undefined,
-      merge: undefined
+      merge: undefined,
+      stop_at: undefined
     }
     // A worker that has run has a tier, so a row without one is damaged, and must not inherit a wider one.
     const tier = row.tier ?? "read-only"
     const resumed: Worker = { ...row, ...unset, tier, status: "waiting", turn: row.turn + 1, started_at: now }
     yield* tree.save(parent.branch, resumed, mail)
-    yield* launch(parent, worker, undefined)
+    yield* launch(parent, worker, fromHistory(tree, line, resumed))
   } else yield* tree.journal.commit([mail])
   return { id, status: triggered ? "running" : row.status, triggered, pending: pending + 1 } satisfies Sent
 })

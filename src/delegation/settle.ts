@@ -2,15 +2,12 @@
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-import * as Struct from "effect/Struct"
 import type * as Tracer from "effect/Tracer"
 import type { ConverseError } from "./converse.ts"
-import { type Evidence, noEvidence } from "./Evidence.ts"
 import {
   BudgetExhausted,
   ChildCancelled,
   ChildFailed,
-  ChildInterrupted,
   ChildTimedOut,
   type DepthExceeded,
   InvalidOutput,
@@ -22,18 +19,17 @@ import {
   VerifyFailed
 } from "./errors.ts"
 import { outcomeMail, outcomeText } from "./inbox.ts"
-import type { Journal, WorkerBranch } from "./Journal.ts"
+import type { WorkerBranch } from "./Journal.ts"
+import { type Journal } from "./Journal.ts"
 import { cut, errorResult, type Outcome, type SubagentResult, type Tagged } from "./Result.ts"
 import type { Run } from "./Run.ts"
 import type { Entry } from "./records.ts"
 import type { Answer } from "./review.ts"
 import type { Session } from "./SessionHost.ts"
-import { withEvidenceIn } from "./Steps.ts"
 import { failSpan } from "./span.ts"
-import { lookUp, type Tree } from "./Tree.ts"
+import { type Tree } from "./Tree.ts"
 import { messageOf } from "./text.ts"
-import { isActive, type Status, type Worker } from "./Worker.ts"
-import type { Merge } from "./Workspace.ts"
+import { type Status, type Worker } from "./Worker.ts"
 
 export type RunError = UnknownSession | DepthExceeded | ChildTimedOut | ChildFailed | VerifyFailed | ConverseError
 
@@ -47,7 +43,7 @@ const statusByError: Readonly<Record<string, Status>> = {
 /** A retained worker whose first turn never got under way has no history to continue from. */
 const canContinue = (row: Worker): boolean => row.retained && (row.turn > 1 || row.status !== "waiting")
 
-const progressOf = (
+export const progressOf = (
   { row, usage, mail }: WorkerBranch,
   known: Pick<Progress, "evidence" | "answer" | "merge" | "verify">
 ): Progress => ({
@@ -83,12 +79,14 @@ const mailFor = (
   return [{ type: "mail", line: worker.parent.line, mail: { n: lastMail + 1, from, turn, text } }]
 }
 
-/** The outcome first, and then the row and the parent's mail in one write. Needs `atomically`. */
-const store = (tree: Tree, worker: WorkerBranch, ending: Ending): Effect.Effect<unknown, StorageFailed> =>
-  Effect.flatMap(
-    tree.journal.work(worker.line).append([{ type: "outcome", turn: worker.row.turn, outcome: ending.outcome }]),
-    () => tree.save(worker.parent, endedRow(worker, ending), ...mailFor(tree.journal, worker, ending))
-  )
+/** The outcome first, and then the row and the parent's mail in one write. A checkpoint goes between. Needs `atomically`. */
+export const storeEnding = Effect.fnUntraced(function* (tree: Tree, worker: WorkerBranch, ending: Ending) {
+  const { journal, runtime } = tree
+  const row = endedRow(worker, ending)
+  yield* journal.work(worker.line).append([{ type: "outcome", turn: row.turn, outcome: ending.outcome }])
+  if (runtime.checkpoints && !row.retained) yield* journal.history(worker.line).remove
+  yield* tree.save(worker.parent, row, ...mailFor(journal, worker, ending))
+})
 
 /** Stores an answer, and gives it as its caller gets it. Needs `atomically`. */
 export const settleAnswer = (
@@ -115,7 +113,7 @@ export const settleAnswer = (
     ...(mail.length > 0 && { undelivered: mail.length })
   }
   return Effect.as(
-    store(tree, branch, { outcome, elapsed_s, isMailed }),
+    storeEnding(tree, branch, { outcome, elapsed_s, isMailed }),
     cut(outcome, row.retained ? row.turn : undefined)
   )
 }
@@ -133,7 +131,7 @@ export const settleFailure = (run: Run<WorkerBranch>, cause: Cause.Cause<RunErro
       stopped_by: run.stoppedBy,
       isMailed: run.isMailed
     }
-    return Effect.catchAll(store(tree, branch, ending), (unstored) => {
+    return Effect.catchAll(storeEnding(tree, branch, ending), (unstored) => {
       // The turn has ended all the same. A restart will find it interrupted.
       const mail = mailFor(tree.journal, branch, ending, outcomeText(ending.outcome, run.turn))
       tree.journal.apply([...mail, { type: "worker", line: branch.parent.line, row: endedRow(branch, ending) }])
@@ -210,52 +208,3 @@ export const reportFailure = (
   const line = Cause.isDie(cause) ? Effect.logError(endLine(run, _tag), cause) : Effect.logWarning(endLine(run, _tag))
   return Effect.zipRight(Effect.annotateLogs(line, fields), failSpan(span, _tag))
 }
-
-/** What a turn that no process is running had done: its own steps' evidence, and its descendants'. */
-export const storedEvidence: (journal: Journal, worker: WorkerBranch) => Effect.Effect<Evidence, StorageFailed> =
-  Effect.fnUntraced(function* (journal, worker) {
-    let evidence = noEvidence
-    for (const { line, row } of [worker, ...worker.descendants()]) {
-      evidence = withEvidenceIn(evidence, yield* journal.work(line).read, row.turn)
-    }
-    return evidence
-  })
-
-/** How a turn ended whose process died. It may have stored its outcome, and not its row. */
-export const interruptedOutcome: (
-  journal: Journal,
-  worker: WorkerBranch,
-  merge?: Merge
-) => Effect.Effect<Outcome, StorageFailed> = Effect.fnUntraced(function* (journal, worker, merge) {
-  const stored = yield* journal.outcome(worker.line, worker.row.turn)
-  if (stored !== undefined) return stored
-  const evidence = yield* storedEvidence(journal, worker)
-  return errorResult(new ChildInterrupted({ child: progressOf(worker, { evidence, merge }) }))
-})
-
-/** What has become of the change in a dead turn's copy. */
-const reclaim = (
-  { id, runtime: { host, workspace } }: Tree,
-  { line, row }: WorkerBranch
-): Effect.Effect<Merge | undefined> => {
-  const copies = workspace?.copies
-  if (copies === undefined || row.isolation === undefined) return Effect.succeed(undefined)
-  return Effect.flatMap(lookUp(host, id), (root) => copies.reclaim(root, { line, turn: row.turn })).pipe(
-    Effect.map(Struct.omit("files")),
-    Effect.catchAll((error) => Effect.as(Effect.logError(error.message), undefined))
-  )
-}
-
-/** Ends the turns that a dead process left open. The root is told of its own workers', once each. */
-export const recover: (tree: Tree) => Effect.Effect<void, StorageFailed> = Effect.fnUntraced(function* (tree) {
-  const { journal } = tree
-  yield* journal.finishErasing()
-  const open = journal.root.descendants().filter(({ row }) => isActive(row))
-  for (const worker of open) {
-    const outcome = yield* interruptedOutcome(journal, worker, yield* reclaim(tree, worker))
-    yield* store(tree, worker, { outcome, isMailed: worker.parent === journal.root })
-  }
-  if (open.length === 0) return
-  const warning = Effect.logWarning(`recovered ${open.length} turns that a dead process left open`)
-  yield* Effect.annotateLogs(warning, { root: tree.id, kind: "ChildInterrupted", status: "interrupted" })
-})

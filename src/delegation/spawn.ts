@@ -5,6 +5,7 @@ import * as Exit from "effect/Exit"
 import { type Call, launch } from "./delegate.ts"
 import { NameTaken, NotPermitted, type SubagentError } from "./errors.ts"
 import { WorkerBranch } from "./Journal.ts"
+import { fromTask } from "./opening.ts"
 import type { SubagentResult } from "./Result.ts"
 import { allows } from "./Role.ts"
 import type { Caller } from "./Tree.ts"
@@ -23,7 +24,7 @@ export const containment = ({ branch, run }: Caller): string | undefined => {
   return allows(run?.role, "subagent") ? undefined : "Your role does not include delegating. Do the job yourself."
 }
 
-const enrol = Effect.fnUntraced(function* (caller: Caller, args: SubagentArguments) {
+const enrol = Effect.fnUntraced(function* (caller: Caller, args: SubagentArguments, callId: string | undefined) {
   const { tree, branch } = caller
   // Compiling a schema takes time, so it happens inside the step, where no later call can overtake this one.
   const task = yield* taskOf(caller, args)
@@ -32,8 +33,13 @@ const enrol = Effect.fnUntraced(function* (caller: Caller, args: SubagentArgumen
   if (name !== undefined && holder !== undefined && isLive(holder)) {
     return yield* new NameTaken({ alias: name, holder: holder.id })
   }
+  const id = workerId(tree.id, branch.line, branch.lastOrdinal + 1)
+  const opening = fromTask(tree, [...branch.line, id], task)
+  // With checkpoints the task is stored now, since it would otherwise be lost if the process went during the wait.
+  const opened = tree.runtime.checkpoints ? yield* opening : undefined
   const worker = yield* tree.save(branch, {
-    id: workerId(tree.id, branch.line, branch.lastOrdinal + 1),
+    id,
+    call: opened && callId && caller.run?.keyOf(callId),
     name,
     status: "waiting",
     ...task.terms,
@@ -41,14 +47,14 @@ const enrol = Effect.fnUntraced(function* (caller: Caller, args: SubagentArgumen
     started_at: yield* Clock.currentTimeMillis,
     usage: noUsage
   })
-  return yield* launch(caller, worker, task)
+  return yield* launch(caller, worker, opened ? Effect.succeed(opened) : opening)
 })
 
-const start = (caller: Caller, input: unknown): Effect.Effect<Call, SubagentError> => {
+const start = (caller: Caller, input: unknown, callId: string | undefined): Effect.Effect<Call, SubagentError> => {
   const reason = containment(caller)
   if (reason !== undefined) return new NotPermitted({ reason })
   return Effect.flatMap(subagentArguments.decode(input), (args) =>
-    caller.tree.request(caller, () => enrol(caller, args))
+    caller.tree.request(caller, () => enrol(caller, args, callId))
   )
 }
 
@@ -59,10 +65,11 @@ const start = (caller: Caller, input: unknown): Effect.Effect<Call, SubagentErro
 export const spawn = <A, E>(
   caller: Caller,
   input: unknown,
-  wait: (call: Call) => Effect.Effect<A, E>
+  wait: (call: Call) => Effect.Effect<A, E>,
+  callId?: string
 ): Effect.Effect<A | Started, E | SubagentError> =>
   Effect.acquireUseRelease(
-    start(caller, input),
+    start(caller, input, callId),
     (call): Effect.Effect<A | Started, E> => {
       const { id, background } = call.run.branch.row
       return background ? Effect.succeed({ id, status: "running" }) : wait(call)

@@ -5,6 +5,7 @@ import { StorageFailed, type UnknownWorker } from "./errors.ts"
 import { dismiss, outcomeMail } from "./inbox.ts"
 import type { ResultError } from "./inspect.ts"
 import { Address, findWorker, locate } from "./lookup.ts"
+import { endOrphans, giveUpOn } from "./recover.ts"
 import type { Caller } from "./Tree.ts"
 import { isActive, type Status } from "./Worker.ts"
 
@@ -18,6 +19,7 @@ export const cancel: (asker: Caller, address: string) => Effect.Effect<Stopped, 
       tree.runsOf((run) => run.branch === worker && !run.hasEnded),
       "operator"
     )
+    yield* giveUpOn(tree, worker)
     return { id: worker.row.id, status: worker.row.status }
   }
 )
@@ -58,6 +60,7 @@ export const remove: (caller: Caller, input: unknown) => Effect.Effect<Deleted, 
         tree.runsOf((run) => run.branch === worker),
         "delete"
       )
+      if (tree.runtime.checkpoints) yield* tree.atomically(() => endOrphans(tree, worker))
       const deleted = yield* tree.request(caller, () => erase(caller, worker.row.id))
       if (deleted !== undefined) return deleted
     }

@@ -94,15 +94,24 @@ export const toolDefinitions = (roles: ReadonlyArray<Role>, offer: Offer): Reado
 export const asResult = <R>(call: Effect.Effect<ToolResult, Tagged, R>): Effect.Effect<ToolResult, never, R> =>
   Effect.catchAll(call, (error) => Effect.succeed(forModel(errorResult(error))))
 
-const callSubagent = (caller: Caller, args: unknown, maxWait?: number): Effect.Effect<ToolResult> => {
+const callSubagent = (
+  caller: Caller,
+  args: unknown,
+  callId: string | undefined,
+  maxWait?: number
+): Effect.Effect<ToolResult> => {
   const outcome = (call: Call): Effect.Effect<ToolResult, Tagged> => Effect.map(awaitOutcome(call), forModel)
   return asResult(
-    spawn(caller, args, (call) =>
-      maxWait === undefined
-        ? outcome(call)
-        : Effect.flatMap(endsWithin(call.run, maxWait), (ended) =>
-            ended ? outcome(call) : Effect.succeed(stillRunning(call.run.branch.row.id))
-          )
+    spawn(
+      caller,
+      args,
+      (call) =>
+        maxWait === undefined
+          ? outcome(call)
+          : Effect.flatMap(endsWithin(call.run, maxWait), (ended) =>
+              ended ? outcome(call) : Effect.succeed(stillRunning(call.run.branch.row.id))
+            ),
+      callId
     )
   )
 }
@@ -127,7 +136,7 @@ export const toolsOf = (caller: Caller, maxWait?: number): Effect.Effect<Readonl
     : Effect.map(rolesOf(caller), (roles) => [
         {
           definition: subagentFor(roles ?? [], offerOf(caller)),
-          call: (args) => callSubagent(caller, args, maxWait)
+          call: (args, callId) => callSubagent(caller, args, callId, maxWait)
         },
         { definition: sendTool, call: (args) => asResult(send(caller, args)) },
         { definition: listTool, call: (args) => asResult(Effect.map(listArguments.decode(args), () => list(caller))) },
