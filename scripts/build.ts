@@ -32,7 +32,7 @@ const shared = {
 
 const library = await build({
   ...shared,
-  entryPoints: ["./src/index.ts", "./src/node.ts", "./src/promise.ts", "./src/testing/index.ts"],
+  entryPoints: ["./src/index.ts", "./src/node.ts", "./src/postgres.ts", "./src/promise.ts", "./src/testing/index.ts"],
   outdir: "dist",
   plugins: [onlySchema]
 })

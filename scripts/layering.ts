@@ -10,7 +10,7 @@ const rows = [
   ["agent"],
   ["tools", "workspace"],
   ["config"],
-  ["sessions", "model", "sandbox", "telemetry"],
+  ["sessions", "postgres", "model", "sandbox", "telemetry"],
   ["delegation"]
 ]
 const core = new Set(["delegation", "index.ts"])

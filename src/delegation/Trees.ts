@@ -95,8 +95,18 @@ export const makeTrees: (options: TreesOptions) => Effect.Effect<Trees, never, S
     /** One opening or closing at a time for each id. */
     const changes = new Turnstile<string>()
 
+    const fork = yield* FiberSet.makeRuntime()
+
+    /** Only the opening that had the claim. A later one has its own. */
+    const abandon = (id: string, scope: Scope.Scope): void =>
+      void fork(changes.pass(id, () => (open.get(id)?.scope === scope ? shut(id, "shutdown") : Effect.void)))
+
     const load = Effect.fnUntraced(function* <E>(id: string, lease: Lease<E>) {
       const root = yield* lease
+      if (store?.claim !== undefined) {
+        const scope = yield* Effect.scope
+        yield* store.claim(root.dir, () => abandon(id, scope))
+      }
       const journal = yield* openJournal(store ?? memoryStore(), root)
       const tree = new Tree(id, runtime, journal, yield* FiberMap.make<Run, void, never>())
       yield* recover(tree)

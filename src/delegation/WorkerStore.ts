@@ -1,5 +1,6 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
 import type { StorageFailed } from "./errors.ts"
 
 /** One append-only log of a root session, such as its `journal`. `name` is a safe file name. */
@@ -23,6 +24,11 @@ export class WorkerStore extends Context.Tag("effect-subagent/WorkerStore")<
     readonly remove: (log: LogId) => Effect.Effect<void, StorageFailed>
     /** Makes what has been appended to these logs survive a power cut too. No caller waits for it. */
     readonly sync?: ((logs: ReadonlyArray<LogId>) => Effect.Effect<void, StorageFailed>) | undefined
+    /**
+     * For a store that several processes share: makes this one the only writer of a session's logs until the scope
+     * closes. When it finds that it no longer is, it calls `onLost`, and all that runs in the session is stopped.
+     */
+    readonly claim?: ((dir: string, onLost: () => void) => Effect.Effect<void, StorageFailed, Scope.Scope>) | undefined
   }
 >() {}
 

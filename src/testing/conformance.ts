@@ -1,16 +1,10 @@
 import { existsSync, mkdirSync, rmSync } from "node:fs"
-import * as Schema from "@effect/schema/Schema"
-import * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
 import * as Deferred from "effect/Deferred"
-import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Fiber from "effect/Fiber"
 import * as Layer from "effect/Layer"
-import * as Logger from "effect/Logger"
-import * as LogLevel from "effect/LogLevel"
-import * as Predicate from "effect/Predicate"
 import type * as Scope from "effect/Scope"
 import { Delegation, subagent } from "../delegation/Delegation.ts"
 import {
@@ -22,7 +16,7 @@ import {
   SessionHost
 } from "../delegation/SessionHost.ts"
 import { childPlace, slotCount } from "../delegation/Slots.ts"
-import { within } from "../delegation/within.ts"
+import { type ConformanceCheck, checkOf, demand, type Patience } from "./Check.ts"
 
 /** A fresh host for one check. */
 export interface HostUnderTest {
@@ -37,20 +31,6 @@ export interface HostUnderTest {
 
 /** Stands in for the model. Have the host ask it once a turn, with the prompt, and answer with its text. */
 export type StandInModel = (prompt: string) => Effect.Effect<string, HostError>
-
-export class NonConforming extends Schema.TaggedError<NonConforming>()("NonConforming", {
-  check: Schema.String,
-  problem: Schema.String
-}) {
-  override get message(): string {
-    return `The host breaks the rule "${this.check}": ${this.problem}`
-  }
-}
-
-export interface ConformanceCheck {
-  readonly name: string
-  readonly run: Effect.Effect<void, NonConforming>
-}
 
 const disk: NonNullable<HostUnderTest["directories"]> = {
   has: existsSync,
@@ -87,9 +67,6 @@ interface Bench extends Required<HostUnderTest> {
   readonly child: ChildSession
   readonly model: Effect.Effect.Success<typeof makeModel>
 }
-
-const demand = (holds: unknown, problem: string): Effect.Effect<void, HostError> =>
-  holds ? Effect.void : Effect.fail({ message: problem })
 
 const childOf = (parent: Session, slot: number): ChildSession => ({
   ...childPlace(parent, slot),
@@ -228,36 +205,22 @@ const rules: Readonly<Record<string, Rule>> = {
   }
 }
 
-const problemIn = (cause: Cause.Cause<unknown>): string => {
-  const error = Cause.squash(cause)
-  return Predicate.hasProperty(error, "message") ? String(error.message) : String(error)
-}
-
-/**
- * The rules of `SessionHost` as checks for any test runner. Each builds its own host, in a scope of its own.
- * They run on the real clock, and `patience` is how long one waits before it decides that the host hangs.
- */
+/** The rules of `SessionHost` as checks for any test runner. Each builds its own host, in a scope of its own. */
 export const hostConformance = <E>(
   makeHost: (model: StandInModel) => Effect.Effect<HostUnderTest, E, Scope.Scope>,
-  { patience = "20 seconds" }: { readonly patience?: Duration.DurationInput } = {}
+  options: Patience = {}
 ): ReadonlyArray<ConformanceCheck> =>
-  Object.entries(rules).map(([name, rule]) => ({
-    name,
-    run: Effect.gen(function* () {
+  Object.entries(rules).map(([name, rule]) =>
+    checkOf(name, options, function* () {
       const model = yield* makeModel
       const subject = yield* makeHost(model.ask)
       const parent = yield* subject.host.get(subject.parentId)
-      if (parent === undefined) return yield* demand(false, `get does not find the parent, ${subject.parentId}`)
+      if (parent === undefined)
+        return yield* Effect.fail({ message: `get does not find the parent, ${subject.parentId}` })
       const bench = { directories: disk, remoteModel: false, ...subject, parent, child: childOf(parent, 1), model }
       const check = yield* Effect.forkScoped(Effect.gen(() => rule(bench)))
       // The model lets go first, so that a host that cannot be interrupted still ends.
       yield* Effect.addFinalizer(() => model.letGo)
-      const hung = (): HostError => ({ message: `it was still waiting after ${Duration.format(patience)}` })
-      yield* Effect.flatten(within(Fiber.await(check), patience, hung))
-    }).pipe(
-      Effect.scoped,
-      Effect.catchAllCause((cause) => new NonConforming({ check: name, problem: problemIn(cause) })),
-      Effect.withClock(Clock.make()),
-      Logger.withMinimumLogLevel(LogLevel.Warning)
-    )
-  }))
+      return check
+    })
+  )

@@ -1,9 +1,5 @@
-export {
-  type ConformanceCheck,
-  type HostUnderTest,
-  hostConformance,
-  NonConforming,
-  type StandInModel
-} from "./conformance.ts"
+export { type ConformanceCheck, NonConforming } from "./Check.ts"
+export { type HostUnderTest, hostConformance, type StandInModel } from "./conformance.ts"
 export { type HostScript, ScriptedHost } from "./ScriptedHost.ts"
 export { Reply, type Script, ScriptedModel, type ScriptedRequest } from "./ScriptedModel.ts"
+export { type StoreUnderTest, storeConformance } from "./storeConformance.ts"

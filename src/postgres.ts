@@ -1,0 +1,2 @@
+export type { Pool } from "./postgres/Database.ts"
+export { type PostgresStore, postgresStore } from "./postgres/store.ts"

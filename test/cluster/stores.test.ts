@@ -1,0 +1,148 @@
+import { mkdtempSync, rmSync } from "node:fs"
+import { tmpdir } from "node:os"
+import { assert, describe, it } from "@effect/vitest"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import * as Layer from "effect/Layer"
+import type * as Scope from "effect/Scope"
+import { Delegation } from "../../src/delegation/Delegation.ts"
+import { memoryStore, type Store, WorkerStore } from "../../src/delegation/WorkerStore.ts"
+import type { Statement } from "../../src/postgres/Database.ts"
+import { postgresStore } from "../../src/postgres.ts"
+import { fileStore } from "../../src/sessions/fileStore.ts"
+import { ScriptedHost, type StoreUnderTest, storeConformance } from "../../src/testing/index.ts"
+import { describePostgres, poolFor } from "./postgres.ts"
+
+const conforms = (makeStore: Effect.Effect<StoreUnderTest, unknown, Scope.Scope>) => {
+  for (const { name, run } of storeConformance(makeStore)) it.live(name, () => run)
+}
+
+const folder = Effect.acquireRelease(
+  Effect.sync(() => mkdtempSync(`${tmpdir()}/store-`)),
+  (dir) => Effect.sync(() => rmSync(dir, { recursive: true }))
+)
+const dirs = ["/a", "/b"] as const
+const log = { dir: "/a", name: "journal" }
+
+describe("the memory store", () => conforms(Effect.sync(() => ({ store: memoryStore(), dirs }))))
+
+describe("the file store", () =>
+  conforms(Effect.map(Effect.all([folder, folder]), (dirs) => ({ store: fileStore, dirs }))))
+
+it.live("the checks catch a store that mixes up two sessions", () =>
+  Effect.gen(function* () {
+    const careless = Effect.sync(() => {
+      const inner = memoryStore()
+      const store: Store = {
+        ...inner,
+        remove: ({ name }) => Effect.forEach(dirs, (dir) => inner.remove({ dir, name }))
+      }
+      return { store, dirs }
+    })
+    const [broken] = yield* Effect.partition(storeConformance(careless), ({ run }) => run)
+    assert.deepEqual(
+      broken.map(({ check }) => check),
+      ["removing a log empties it, and no other of its name or its session"]
+    )
+  })
+)
+
+describePostgres("the PostgreSQL store", (server) => {
+  const newPool = Effect.flatMap(
+    Effect.promise(() => server().newDatabase()),
+    poolFor
+  )
+  const two = Effect.gen(function* () {
+    const pool = yield* newPool
+    const [store, another] = yield* Effect.all([postgresStore(pool), postgresStore(pool)], { concurrency: 2 })
+    return { store, another, dirs }
+  })
+
+  conforms(two)
+
+  it.scopedLive("an append whose reply is lost is stored once, even if a copy arrives after a remove", () =>
+    Effect.gen(function* () {
+      const pool = yield* newPool
+      const appends: Array<Statement> = []
+      const store = yield* postgresStore({
+        query: async (statement) => {
+          const result = await pool.query(statement)
+          if (statement.name === "subagent_append" && appends.push(statement) === 1) throw new Error("reset")
+          return result
+        }
+      })
+      yield* store.claim(log.dir, () => assert.fail("the claim was lost"))
+      yield* store.append(log, ["{}"])
+      assert.lengthOf(appends, 2)
+      assert.deepEqual(yield* store.read(log), ["{}"])
+      yield* store.remove(log)
+      yield* Effect.promise(() => pool.query(appends[0] as Statement))
+      assert.deepEqual(yield* (yield* postgresStore(pool)).read(log), [])
+    })
+  )
+
+  it.scopedLive("an append waits out a crash of the server", () =>
+    Effect.gen(function* () {
+      const { store, another } = yield* two
+      yield* store.claim(log.dir, () => assert.fail("the claim was lost"))
+      yield* store.append(log, ["1"])
+      yield* Effect.promise(server().crash)
+      const appending = yield* Effect.fork(store.append(log, ["2"]))
+      yield* Effect.promise(server().start)
+      yield* Fiber.join(appending)
+      assert.deepEqual(yield* another.read(log), ["1", "2"])
+    })
+  )
+
+  it.scopedLive("sealing fails an append that hangs, and all that follow", () =>
+    Effect.gen(function* () {
+      const pool = yield* newPool
+      const hanging = yield* Effect.makeLatch()
+      const store = yield* postgresStore({
+        query: (statement) =>
+          statement.name === "subagent_append" ? new Promise(() => hanging.unsafeOpen()) : pool.query(statement)
+      })
+      yield* store.claim(log.dir, () => {})
+      const appending = yield* Effect.fork(Effect.uninterruptible(store.append(log, ["1"])))
+      yield* hanging.await
+      store.seal(log.dir)
+      for (const work of [Fiber.join(appending), store.append(log, ["2"]), store.read(log)])
+        assert.include((yield* Effect.flip(work)).message, "does not own")
+    })
+  )
+
+  it.scopedLive("a dropped session is empty, and its last owner cannot write to one of the same name", () =>
+    Effect.gen(function* () {
+      const { store, another } = yield* two
+      yield* store.claim(log.dir, () => {})
+      yield* store.append(log, ["1"])
+      yield* another.drop(log.dir)
+      yield* another.claim(log.dir, () => {})
+      yield* Effect.flip(store.append(log, ["2"]))
+      assert.deepEqual(yield* another.read(log), [])
+    })
+  )
+
+  it.scopedLive("a process that finds its session taken stops the workers that it runs there", () =>
+    Effect.gen(function* () {
+      const { store, another } = yield* two
+      const [started, stopped] = yield* Effect.all([Deferred.make<void>(), Deferred.make<void>()])
+      const hang = Effect.zipRight(Deferred.succeed(started, undefined), Effect.never)
+      const host = ScriptedHost.make({
+        sessions: [{ id: "root", dir: log.dir }],
+        turn: () => Effect.onInterrupt(hang, () => Deferred.succeed(stopped, undefined))
+      })
+      const layer = Layer.provide(Delegation.layer, [host.layer, Layer.succeed(WorkerStore, store)])
+      const delegation = yield* Effect.provide(Delegation, yield* Layer.build(layer))
+      const { id } = yield* delegation.subagent("root", { prompt: "A job", background: true })
+      yield* started
+      yield* another.claim(log.dir, () => {})
+      const before = yield* another.read(log)
+      const refusal = yield* Effect.flip(delegation.steer("root", { to: id, message: "Hello" }))
+      assert.strictEqual(refusal._tag, "StorageFailed")
+      yield* stopped
+      assert.deepEqual(yield* another.read(log), before)
+    })
+  )
+})
