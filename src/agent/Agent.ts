@@ -21,7 +21,7 @@ import { makeTelemetry, type Telemetry } from "../telemetry/Telemetry.ts"
 import { makeWorkTools } from "../tools/index.ts"
 import type { Briefing } from "./Briefing.ts"
 import { makeChanges } from "./changes.ts"
-import { enter, type Target, useTarget, workspaceAt } from "./enter.ts"
+import { enter, type Target, tenantRefusal, useTarget, workspaceAt } from "./enter.ts"
 import { type SessionError, type TurnError } from "./errors.ts"
 import { bundledHost } from "./host.ts"
 import { claimNotes } from "./memory.ts"
@@ -31,6 +31,12 @@ export type AgentOptions = Overrides & Pick<ModelSettings, "languageModels"> & P
 
 export interface RunOptions extends Target {
   readonly prompt: string
+  /** A model, or one of `modelAliases`, for this turn. Its workers use it too, unless `childModel` is set. */
+  readonly model?: string | undefined
+  /** Tokens for this turn and its workers. The configured budget of the session holds too. */
+  readonly tokenBudget?: number | undefined
+  /** Whose session it is. It has that tenant's memory alone, and only that tenant's turns continue it. */
+  readonly tenant?: string | undefined
   /** Hears of this turn's text, tools and workers as they happen. */
   readonly onEvent?: Listener | undefined
   /** With `checkpoints`, the id of the latest turn's task continues that turn. */
@@ -97,6 +103,9 @@ const guarded =
     }
   }
 
+const modelNamed = ({ modelAliases }: Settings, name: string): string =>
+  Object.entries(modelAliases).find(([alias]) => alias.toLowerCase() === name.toLowerCase())?.[1] ?? name
+
 const make = Effect.fnUntraced(function* (options: AgentOptions) {
   const settings = yield* loadSettings(options)
   const home = yield* openHome(settings.home)
@@ -131,13 +140,32 @@ const make = Effect.fnUntraced(function* (options: AgentOptions) {
   const modelCheck = checkModel(modelSettings, settings.model)
 
   const run = Effect.fnUntraced(function* (options: RunOptions) {
-    const { prompt, cwd, sandbox, onEvent, leavesBackground, taskId, sessionId: id = newRootId() } = options
-    yield* modelCheck
+    const {
+      prompt,
+      cwd,
+      sandbox,
+      onEvent,
+      leavesBackground,
+      taskId,
+      tokenBudget,
+      sessionId: id = newRootId()
+    } = options
+    const model = options.model && modelNamed(settings, options.model)
+    yield* model ? checkModel(modelSettings, model) : modelCheck
     yield* promptArguments.decode({ prompt })
-    return yield* useTarget(parts, roots, id, options, (stored, tree) => {
+    return yield* useTarget(parts, roots, id, options, (stored, tree): Effect.Effect<TurnResult, TurnError> => {
+      const refusal = tenantRefusal(stored, options.tenant)
+      if (refusal !== undefined) return refusal
       const entered = enter(parts, stored, sandbox)
       const prepare = cwd === undefined ? Effect.zipRight(workspaceAt(stored.workspace), entered) : entered
-      const turn = rootTurn(tree, prompt, { prepare, leavesBackground, taskId })
+      const turn = rootTurn(tree, prompt, {
+        prepare,
+        leavesBackground,
+        taskId,
+        model,
+        childModel: settings.childModel ?? model,
+        tokenBudget
+      })
       return onEvent === undefined ? turn : Effect.scoped(Effect.zipRight(listen(id, onEvent), turn))
     })
   })

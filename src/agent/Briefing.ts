@@ -3,9 +3,10 @@ import type { Settings } from "../config/Settings.ts"
 import type { Role } from "../delegation/Role.ts"
 import { describePolicy, type Policy } from "../sandbox/Policy.ts"
 import type { Home } from "../sessions/Home.ts"
+import type { Meta } from "../sessions/Meta.ts"
 import { quote } from "../telemetry/line.ts"
 import { findInstructions, showInstructions } from "./instructions.ts"
-import { nothingRecalled, type Recalled, recall } from "./memory.ts"
+import { memoryKey, nothingRecalled, type Recalled, recall } from "./memory.ts"
 import { loadRoles } from "./roles/loadRoles.ts"
 
 /** What a root session and all its descendants are told of their workspace. It is read as the root's turn starts. */
@@ -25,14 +26,15 @@ const warn = (text: string): Effect.Effect<void> => {
   return Effect.logWarning(text)
 }
 
-export const loadBriefing: (settings: Settings, home: Home, workspace: string) => Effect.Effect<Briefing> =
-  Effect.fnUntraced(function* ({ userHome, env, modelAliases, memory }, home, workspace) {
+export const loadBriefing: (settings: Settings, home: Home, session: Meta) => Effect.Effect<Briefing> =
+  Effect.fnUntraced(function* ({ userHome, env, modelAliases, memory }, home, session) {
+    const { workspace } = session
     const { roles } = yield* loadRoles({ workspace, userHome, env, modelAliases })
     const files = findInstructions({ workspace, userHome, env })
     for (const { path, problem } of files) if (problem !== undefined) yield* warn(`${quote(path)} ${problem}.`)
     return {
       guide: showInstructions(files, workspace),
-      memory: memory ? yield* recall(home, workspace) : nothingRecalled,
+      memory: memory ? yield* recall(home, memoryKey(session)) : nothingRecalled,
       roles
     }
   })

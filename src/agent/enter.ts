@@ -3,12 +3,14 @@ import { resolve } from "node:path"
 import * as Schema from "@effect/schema/Schema"
 import * as Effect from "effect/Effect"
 import { InvalidArguments } from "../delegation/Arguments.ts"
+import { NotPermitted } from "../delegation/errors.ts"
 import { narrowest, Tier } from "../delegation/Tier.ts"
 import type { Tree } from "../delegation/Tree.ts"
 import { checkWorkspace, WorkspaceRefused } from "../sandbox/Policy.ts"
 import { exists, onDisk } from "../sessions/disk.ts"
 import { isRootId, rootDir } from "../sessions/Home.ts"
 import type { Meta } from "../sessions/Meta.ts"
+import type { NewRoot } from "../sessions/roots.ts"
 import type { Roots } from "../sessions/Sessions.ts"
 import { type Briefing, loadBriefing } from "./Briefing.ts"
 import type { SessionError } from "./errors.ts"
@@ -42,19 +44,25 @@ export const workspaceAt = (cwd: string): Effect.Effect<string, WorkspaceRefused
       })
   })
 
+/** It does not say whose the session is. */
+export const tenantRefusal = (session: Meta, tenant: string | undefined): NotPermitted | undefined =>
+  session.tenant === tenant
+    ? undefined
+    : new NotPermitted({ reason: `Session ${session.id} belongs to another tenant. Start a session under another id.` })
+
 /** Owns a root session while `work` runs. Nothing is created for a target that is then refused. */
 export const useTarget = Effect.fnUntraced(function* <A, E, R>(
   { settings, home }: Parts,
   roots: Roots,
   id: string,
-  { sessionId, cwd, sandbox }: Target,
+  { sessionId, cwd, sandbox, tenant }: Target & Pick<NewRoot, "tenant">,
   work: (stored: Meta, tree: Tree) => Effect.Effect<A, E, R>
 ) {
   if (sandbox !== undefined && !isTier(sandbox)) {
     return yield* new InvalidArguments({ field: "sandbox", problem: `expected one of ${Tier.literals.join(", ")}` })
   }
   if (cwd === undefined) return yield* roots.use(id, undefined, work)
-  const fresh = { workspace: yield* workspaceAt(cwd), tier: sandbox ?? settings.sandbox }
+  const fresh = { workspace: yield* workspaceAt(cwd), tier: sandbox ?? settings.sandbox, tenant }
   const isStored =
     sessionId !== undefined && isRootId(id) && (yield* onDisk(home.path, () => exists(rootDir(home, id))))
   if (!isStored) yield* checkWorkspace({ ...fresh, stateHome: home.path })
@@ -76,6 +84,6 @@ export const enter: (parts: Parts, stored: Meta, sandbox: Tier | undefined) => E
     const tier = sandbox ?? narrowest(stored.tier, settings.sandbox)
     yield* checkWorkspace({ tier, workspace, stateHome: home.path })
     const meta = yield* sessions.useTier(stored, tier, sandbox !== undefined)
-    briefings.set(id, yield* loadBriefing(settings, home, workspace))
+    briefings.set(id, yield* loadBriefing(settings, home, stored))
     return meta
   })

@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import { NotPermitted } from "../delegation/errors.ts"
 import type { Grant } from "../delegation/Grant.ts"
-import { hasNetwork, type Policy } from "../sandbox/Policy.ts"
+import { hasNetwork, ownFiles, type Policy } from "../sandbox/Policy.ts"
 import { follow, isWithin } from "../sandbox/paths.ts"
 import { absolute, readable, writable } from "../tools/access.ts"
 import { onFile } from "../tools/files.ts"
@@ -18,7 +18,7 @@ export const vetGrant = Effect.fnUntraced(function* (policy: Policy, ceiling: Po
   if ("network" in grant) return ceiling === undefined || hasNetwork(ceiling) ? grant : yield* pastCeiling
   const given = "read" in grant ? grant.read : grant.write
   const path = yield* onFile(given, () => follow(absolute(policy, given)).end)
-  if (isWithin(path, policy.stateHome) || path === policy.configFile) {
+  if (isWithin(path, policy.stateHome) || ownFiles(policy).includes(path)) {
     return yield* new NotPermitted({ reason: `${path} is the agent's own, and cannot be granted.` })
   }
   if (ceiling !== undefined) {

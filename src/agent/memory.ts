@@ -31,12 +31,15 @@ const ownLimit = 32_000
 /** How much of the index a turn looks at: about 400 entries. */
 const indexBytes = 8192
 
-const stemOf = (home: Home, workspace: string): string =>
-  `${home.path}/memory/${hash("sha256", workspace).slice(0, 16)}`
+/** Which memory a session has: its workspace's, of which each tenant has a separate one. No path holds a NUL. */
+export const memoryKey = ({ workspace, tenant }: Pick<Meta, "workspace" | "tenant">): string =>
+  tenant === undefined ? workspace : `${workspace}\0${tenant}`
 
-export const ownFile = (home: Home, workspace: string): string => `${stemOf(home, workspace)}.md`
+const stemOf = (home: Home, key: string): string => `${home.path}/memory/${hash("sha256", key).slice(0, 16)}`
 
-const indexFile = (home: Home, workspace: string): string => `${stemOf(home, workspace)}.sessions`
+export const ownFile = (home: Home, key: string): string => `${stemOf(home, key)}.md`
+
+const indexFile = (home: Home, key: string): string => `${stemOf(home, key)}.sessions`
 
 const linesOf = (text: string): Array<string> => text.split(/\r?\n/).filter((line) => line.trim() !== "")
 
@@ -62,15 +65,15 @@ const lastLines = (file: string, bytes: number): Array<string> => {
 }
 
 /** An id can be used again in another workspace, once its session is deleted. */
-const worksIn = (dir: string, workspace: string): boolean =>
-  Either.getOrUndefined(Either.try(() => readMeta(dir)))?.workspace === workspace
+const worksIn = (dir: string, key: string): boolean =>
+  Either.getOrUndefined(Either.try(() => memoryKey(readMeta(dir)))) === key
 
 /** Every root session of a workspace, least recently active first. It reads them all, so it is not for each turn. */
-const sessionsOf = (home: Home, workspace: string): Effect.Effect<ReadonlyArray<string>, StorageFailed> =>
+const sessionsOf = (home: Home, key: string): Effect.Effect<ReadonlyArray<string>, StorageFailed> =>
   Effect.map(listSessions(home), (all) =>
     all
       .map(({ id }) => id)
-      .filter((id) => worksIn(rootDir(home, id), workspace))
+      .filter((id) => worksIn(rootDir(home, id), key))
       .reverse()
   )
 
@@ -78,8 +81,8 @@ const sessionsOf = (home: Home, workspace: string): Effect.Effect<ReadonlyArray<
  * Version 0.1.0 had no index, and copied each session's notes into the user's file. This gives the lines that a
  * session wrote back to it, once. The rest count as the user's, and a note that the user had removed stays removed.
  */
-export const separateNotes = (home: Home, workspace: string): Effect.Effect<void, StorageFailed> => {
-  const [own, index] = [ownFile(home, workspace), indexFile(home, workspace)]
+export const separateNotes = (home: Home, key: string): Effect.Effect<void, StorageFailed> => {
+  const [own, index] = [ownFile(home, key), indexFile(home, key)]
   const separate = (ids: ReadonlyArray<string>): void => {
     // As Latin-1, which gives back each byte of the lines that stay.
     const lines = readFileSync(own, "latin1").split(/(?<=\n)/)
@@ -101,7 +104,7 @@ export const separateNotes = (home: Home, workspace: string): Effect.Effect<void
   return Effect.flatMap(
     onDisk(own, () => exists(own) && !exists(index)),
     (isMixed) =>
-      isMixed ? Effect.flatMap(sessionsOf(home, workspace), (ids) => onDisk(own, () => separate(ids))) : Effect.void
+      isMixed ? Effect.flatMap(sessionsOf(home, key), (ids) => onDisk(own, () => separate(ids))) : Effect.void
   )
 }
 
@@ -109,21 +112,21 @@ export const separateNotes = (home: Home, workspace: string): Effect.Effect<void
 export const claimNotes = (home: Home, id: string): Effect.Effect<void, StorageFailed> =>
   Effect.flatMap(
     onDisk(home.path, () => readMeta(rootDir(home, id))),
-    ({ workspace }) => separateNotes(home, workspace)
+    (session) => separateNotes(home, memoryKey(session))
   )
 
 /** Notes go to the session's own `memory/`, and a root's thereby join the workspace's memory. */
 export const keepNotes = (home: Home, session: Meta, notes: string): Effect.Effect<void, StorageFailed> =>
   onDisk(session.dir, () => {
-    if (session.depth === 0) addTo(indexFile(home, session.workspace), [session.id])
+    if (session.depth === 0) addTo(indexFile(home, memoryKey(session)), [session.id])
     // Says whose notes the slot holds, for when that worker is deleted.
     else replaceFile(metaPath(session.dir), metaText(session))
     addTo(notesFile(session.dir), [notes])
   })
 
 /** What the user wrote, whole. */
-export const ownNotes = (home: Home, workspace: string): Effect.Effect<string, StorageFailed> => {
-  const path = ownFile(home, workspace)
+export const ownNotes = (home: Home, key: string): Effect.Effect<string, StorageFailed> => {
+  const path = ownFile(home, key)
   return onDisk(path, () => {
     if (!exists(path)) return ""
     const text = statSync(path).isFile() ? decodeText(readFileSync(path)) : "\0"
@@ -139,13 +142,13 @@ const fitted = (own: string): string =>
     : `${clip(own, ownLimit / 2)}\n(Too long: the middle is left out.)\n${own.slice(boundary(own, own.length - ownLimit / 2))}`
 
 /** The sessions' latest lines, each once, oldest first. */
-const latestNotes = (home: Home, workspace: string): string => {
+const latestNotes = (home: Home, key: string): string => {
   const shown = new Set<string>()
   let room = shownBytes
-  for (const id of new Set(lastLines(indexFile(home, workspace), indexBytes).reverse())) {
+  for (const id of new Set(lastLines(indexFile(home, key), indexBytes).reverse())) {
     const dir = rootDir(home, id)
     const lines = isRootId(id) ? lastLines(notesFile(dir), 2 * shownBytes) : []
-    if (lines.length === 0 || !worksIn(dir, workspace)) continue
+    if (lines.length === 0 || !worksIn(dir, key)) continue
     for (const line of lines.reverse()) {
       if (shown.has(line)) continue
       room -= Buffer.byteLength(line) + 1
@@ -166,16 +169,14 @@ export interface Recalled {
 export const nothingRecalled: Recalled = { own: "", learned: "" }
 
 /** What a turn is shown. Memory that cannot be read never fails a turn. */
-export const recall: (home: Home, workspace: string) => Effect.Effect<Recalled> = Effect.fnUntraced(
-  function* (home, workspace) {
-    const orNone = Effect.catchAll((error: StorageFailed) => Effect.as(Effect.logWarning(error.message), ""))
-    yield* orNone(separateNotes(home, workspace))
-    return {
-      own: fitted(yield* orNone(ownNotes(home, workspace))),
-      learned: yield* orNone(onDisk(home.path, () => latestNotes(home, workspace)))
-    }
+export const recall: (home: Home, key: string) => Effect.Effect<Recalled> = Effect.fnUntraced(function* (home, key) {
+  const orNone = Effect.catchAll((error: StorageFailed) => Effect.as(Effect.logWarning(error.message), ""))
+  yield* orNone(separateNotes(home, key))
+  return {
+    own: fitted(yield* orNone(ownNotes(home, key))),
+    learned: yield* orNone(onDisk(home.path, () => latestNotes(home, key)))
   }
-)
+})
 
 export interface SessionNotes {
   readonly session_id: string
@@ -183,11 +184,8 @@ export interface SessionNotes {
 }
 
 /** All that the root sessions of a workspace have noted, oldest first. */
-export const sessionNotes = (
-  home: Home,
-  workspace: string
-): Effect.Effect<ReadonlyArray<SessionNotes>, StorageFailed> =>
-  Effect.flatMap(sessionsOf(home, workspace), (ids) =>
+export const sessionNotes = (home: Home, key: string): Effect.Effect<ReadonlyArray<SessionNotes>, StorageFailed> =>
+  Effect.flatMap(sessionsOf(home, key), (ids) =>
     onDisk(home.path, () =>
       ids
         .map((id) => ({ session_id: id, notes: readText(notesFile(rootDir(home, id)))?.trim() ?? "" }))
@@ -196,10 +194,10 @@ export const sessionNotes = (
   )
 
 /** Removes every note on a workspace: the user's, its sessions' and their workers'. */
-export const clearMemory = (home: Home, workspace: string): Effect.Effect<void, StorageFailed> =>
-  Effect.flatMap(sessionsOf(home, workspace), (ids) =>
+export const clearMemory = (home: Home, key: string): Effect.Effect<void, StorageFailed> =>
+  Effect.flatMap(sessionsOf(home, key), (ids) =>
     onDisk(home.path, () => {
       for (const id of ids) eraseNotes(rootDir(home, id))
-      for (const file of [ownFile, indexFile]) rmSync(file(home, workspace), { force: true })
+      for (const file of [ownFile, indexFile]) rmSync(file(home, key), { force: true })
     })
   )

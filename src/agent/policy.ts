@@ -29,5 +29,6 @@ export const policyOf = (settings: Settings, home: Home, { workspace, dir, root,
   grants: [],
   passEnv: settings.passEnv,
   configFile: settings.configFile,
+  tokenFile: settings.tokenFile,
   secretEnv: providerKeyNames
 })

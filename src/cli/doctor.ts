@@ -1,5 +1,6 @@
 import { accessSync, constants } from "node:fs"
 import { dirname } from "node:path"
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import { workspaceAt } from "../agent/enter.ts"
@@ -10,7 +11,7 @@ import { liveAddress } from "../daemon/address.ts"
 import { checkModel, Model } from "../model/Model.ts"
 import { detectEnforcer } from "../sandbox/Enforcer.ts"
 import { checkWorkspace } from "../sandbox/Policy.ts"
-import { systemFolders } from "../sandbox/programs.ts"
+import { capture, findProgram, systemFolders } from "../sandbox/programs.ts"
 import { listSessions } from "../sessions/browse.ts"
 import { exists, onDisk } from "../sessions/disk.ts"
 import { openHome } from "../sessions/Home.ts"
@@ -90,6 +91,25 @@ const homeDetail = Effect.fnUntraced(function* (settings: Settings) {
   return `${home.path}, ${counted(sessions.length, "session")}, ${daemon ? `daemon at ${daemon.url}` : "no daemon"}`
 })
 
+const sizeOf = (kib: number): string =>
+  kib < 1024 ? `${kib} KiB` : kib < 2 ** 20 ? `${(kib / 1024).toFixed(1)} MiB` : `${(kib / 2 ** 20).toFixed(1)} GiB`
+
+/** `du` counts a file with several links once, and snapshots link most of theirs. */
+const diskDetail = Effect.fnUntraced(function* ({ home, retention }: Settings) {
+  const kept = retention ? `a daemon deletes sessions idle for ${Duration.format(retention)}` : "retention is not set"
+  if (!exists(home)) return `nothing yet; ${kept}`
+  const { stdout } = yield* capture(findProgram("du") ?? "du", ["-k", "-d", "1", "."], { cwd: home, seconds: 60 })
+  const [total, ...parts] = Array.from(stdout.matchAll(/^(\d+)\t\.\/?(.*)$/gm), ([, kib, name]) => ({
+    name,
+    kib: Number(kib)
+  }))
+    .reverse()
+    .sort((a, b) => b.kib - a.kib)
+  if (total?.name !== "") return `too large to measure in a minute; ${kept}`
+  const largest = parts.slice(0, 3).map(({ name, kib }) => `, ${name} ${sizeOf(kib)}`)
+  return `${sizeOf(total.kib)} in all${largest.join("")}; ${kept}`
+})
+
 const roleChecks = Effect.fnUntraced(function* (settings: Settings, workspace: string) {
   const { roles, problems } = yield* loadRoles({ ...settings, workspace })
   const loaded = roles.map(({ name, path, notes, model }): Check => {
@@ -129,6 +149,7 @@ const examine = Effect.fnUntraced(function* (settings: Settings, { online, works
     check("snapshots", snapshotsDetail(settings)),
     ...Object.keys(settings.mcpServers).map((name) => check("mcp server", serverDetail(settings, name, online))),
     check("home", homeDetail(settings)),
+    check("disk", diskDetail(settings)),
     check("workspace", allowed)
   ])
   const files = Effect.flatMap(workspace, (path) =>

@@ -1,12 +1,13 @@
 import * as Effect from "effect/Effect"
 import { workspaceAt } from "../agent/enter.ts"
-import { clearMemory, ownFile, ownNotes, separateNotes, sessionNotes } from "../agent/memory.ts"
+import { clearMemory, memoryKey, ownFile, ownNotes, separateNotes, sessionNotes } from "../agent/memory.ts"
 import { configuredHome } from "./locate.ts"
 import { remark, report } from "./output.ts"
 import { inline, quoted } from "./text.ts"
 
 interface Input {
   readonly workspace?: string
+  readonly tenant?: string
   readonly clear: boolean
   readonly json: boolean
 }
@@ -15,10 +16,11 @@ interface Input {
 export const memory: (input: Input) => Effect.Effect<void, unknown> = Effect.fnUntraced(function* (input) {
   const home = yield* configuredHome
   const workspace = yield* workspaceAt(input.workspace ?? ".")
-  yield* separateNotes(home, workspace)
-  const file = ownFile(home, workspace)
-  const own = yield* ownNotes(home, workspace)
-  const sessions = yield* sessionNotes(home, workspace)
+  const key = memoryKey({ workspace, tenant: input.tenant })
+  yield* separateNotes(home, key)
+  const file = ownFile(home, key)
+  const own = yield* ownNotes(home, key)
+  const sessions = yield* sessionNotes(home, key)
   const lines = [
     ...(own === ""
       ? [`You have no notes here. Write them in ${inline(file)}`]
@@ -27,6 +29,6 @@ export const memory: (input: Input) => Effect.Effect<void, unknown> = Effect.fnU
   ]
   yield* report(input.json, { workspace, file, own, sessions }, lines)
   if (!input.clear) return
-  yield* clearMemory(home, workspace)
+  yield* clearMemory(home, key)
   yield* remark(`Cleared the memory of ${inline(workspace)}.`)
 })

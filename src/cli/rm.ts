@@ -1,5 +1,7 @@
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import { Agent } from "../agent/Agent.ts"
+import { readAge } from "../config/table.ts"
 import { askOwner } from "../daemon/client.ts"
 import type { Tagged } from "../delegation/Result.ts"
 import { lastActivity, listSessions } from "../sessions/browse.ts"
@@ -32,15 +34,11 @@ const kept = (id: string, { _tag, message }: Tagged): Removal => ({
   message
 })
 
-const secondsIn: Readonly<Record<string, number>> = { s: 1, m: 60, h: 3600, d: 86_400, w: 604_800 }
-
-/** A bare number or a capital M could mean two things, and the wrong one would delete too much. */
-const cutoffOf = (age: string): Effect.Effect<number, Refused> => {
-  const [, amount, unit = ""] = /^(\d+(?:\.\d+)?)([smhdw])$/.exec(age.trim()) ?? []
-  const seconds = secondsIn[unit]
-  return seconds === undefined
+const cutoffOf = (text: string): Effect.Effect<number, Refused> => {
+  const age = readAge(text)
+  return age === undefined
     ? new Refused({ message: "--older-than takes a number and one of s, m (minutes), h, d or w, such as 30d." })
-    : Effect.succeed(Date.now() - Number(amount) * seconds * 1000)
+    : Effect.succeed(Date.now() - Duration.toMillis(age))
 }
 
 const removeSession = Effect.fnUntraced(function* (agent: Agent["Type"], id: string) {

@@ -6,7 +6,7 @@ import * as Redacted from "effect/Redacted"
 import * as Struct from "effect/Struct"
 import type { Tier } from "../delegation/Tier.ts"
 import { clip } from "../delegation/text.ts"
-import { type LogFormat, type LogLevel, quote } from "../telemetry/line.ts"
+import { type LogFormat, type LogLevel, type LogPlace, quote } from "../telemetry/line.ts"
 import { type Given, readConfigFile } from "./configFile.ts"
 import { InvalidSettings } from "./InvalidSettings.ts"
 import type { McpServer } from "./mcpServers.ts"
@@ -52,6 +52,16 @@ export interface Settings {
   readonly firstToken?: Duration.Duration | undefined
   readonly maxAttempts?: number | undefined
   readonly maxOutputTokens?: number | undefined
+  /** The daemon's: tasks that run at once, and that one tenant may have waiting. */
+  readonly maxTasks: number
+  readonly maxQueued: number
+  /** How long the daemon keeps an idle session. Without it, for ever. */
+  readonly retention?: Duration.Duration | undefined
+  /** Holds the daemon's token. Absolute. */
+  readonly tokenFile?: string | undefined
+  /** Whether an answer to a task's question may grant more than `sandbox`. */
+  readonly allowGrants: boolean
+  readonly log: LogPlace
   readonly logFormat: LogFormat
   readonly logLevel: LogLevel
 }
@@ -73,6 +83,10 @@ const defaults = {
   parallel: 1,
   memory: true,
   snapshots: true,
+  maxTasks: 512,
+  maxQueued: 1000,
+  allowGrants: false,
+  log: "files",
   logFormat: "logfmt",
   logLevel: "info"
 } satisfies Partial<Settings>
@@ -81,10 +95,10 @@ const defaults = {
 const ifAbsolute = (path: string | undefined): string | undefined =>
   path !== undefined && isAbsolute(path) ? path : undefined
 
-const asText = (value: Overrides[Scalar], { separator }: Kind<unknown>): string => {
+const asText = (value: Overrides[Scalar], { separator, unit = "" }: Kind<unknown>): string => {
   if (typeof value === "string" && separator !== undefined) return value.replaceAll(separator, "\n")
   if (typeof value !== "object" || value === null) return String(value ?? "")
-  if (Duration.isDuration(value)) return String(Duration.toSeconds(value))
+  if (Duration.isDuration(value)) return `${Duration.toSeconds(value)}${unit}`
   return "join" in value ? value.join("\n") : Redacted.value(value)
 }
 

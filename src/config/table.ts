@@ -4,7 +4,7 @@ import * as Redacted from "effect/Redacted"
 import { maxSeconds } from "../delegation/Arguments.ts"
 import { slotCount } from "../delegation/Slots.ts"
 import { Tier } from "../delegation/Tier.ts"
-import { logFormats, logLevels } from "../telemetry/line.ts"
+import { logFormats, logLevels, logPlaces } from "../telemetry/line.ts"
 import { otelVariables } from "../telemetry/variables.ts"
 
 /** How to read one kind of value from text, whichever source it came from. */
@@ -17,6 +17,8 @@ export interface Kind<A> {
   readonly secret?: true
   /** Marks a list, whose `read` takes one item a line. In a variable, this stands between the items. */
   readonly separator?: string
+  /** What follows a number of seconds, when a `Duration` is given. */
+  readonly unit?: string
 }
 
 const fold = (text: string): string => text.toLowerCase().replace(/[_ ]/g, "-")
@@ -44,6 +46,22 @@ const seconds: Kind<Duration.Duration> = {
   read: (text) => (numberIn(text) > 0 && numberIn(text) <= maxSeconds ? Duration.seconds(numberIn(text)) : undefined)
 }
 
+const secondsIn: Readonly<Record<string, number>> = { s: 1, m: 60, h: 3600, d: 86_400, w: 604_800 }
+
+/** A bare number or a capital M could mean two things, and the wrong one would delete too much. */
+export const readAge = (text: string): Duration.Duration | undefined => {
+  const [, amount, unit = ""] = /^(\d+(?:\.\d+)?) ?([smhdwSHDW])$/.exec(text.trim()) ?? []
+  const seconds = secondsIn[unit.toLowerCase()]
+  return seconds === undefined ? undefined : Duration.seconds(Number(amount) * seconds)
+}
+
+const age: Kind<Duration.Duration> = {
+  expected: "a number above 0 and one of s, m (minutes), h, d or w, such as 30d",
+  unit: "s",
+  // To many people, zero would mean for ever.
+  read: (text) => (/[1-9]/.test(text) ? readAge(text) : undefined)
+}
+
 const directory: Kind<string> = {
   expected: "the path of a directory",
   read: (text, { userHome, base }) => {
@@ -51,6 +69,8 @@ const directory: Kind<string> = {
     return resolve(base, /^~(\/|$)/.test(text) ? join(userHome, text.slice(1)) : text)
   }
 }
+
+const file: Kind<string> = { ...directory, expected: "the path of a file" }
 
 const listOf = (item: Kind<string>, separator: string): Kind<ReadonlyArray<string>> => ({
   ...item,
@@ -113,6 +133,12 @@ export const table = {
   firstToken: { key: "first_token_s", kind: seconds },
   maxAttempts: { key: "max_attempts", kind: count() },
   maxOutputTokens: { key: "max_output_tokens", kind: count() },
+  maxTasks: { key: "max_tasks", kind: count() },
+  maxQueued: { key: "max_queued", kind: count() },
+  retention: { key: "retention", kind: age },
+  tokenFile: { key: "token_file", kind: file },
+  allowGrants: { key: "allow_grants", kind: flag },
+  log: { key: "log", kind: oneOf(logPlaces) },
   logFormat: { key: "log_format", kind: oneOf(logFormats) },
   logLevel: { key: "log_level", kind: oneOf(logLevels) }
 } as const

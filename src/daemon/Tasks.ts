@@ -1,119 +1,202 @@
 import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
+import * as FiberMap from "effect/FiberMap"
+import type * as Scope from "effect/Scope"
+import * as Struct from "effect/Struct"
 import type { Agent } from "../agent/Agent.ts"
-import type { TurnError } from "../agent/errors.ts"
-import type { Event as AgentEvent } from "../delegation/Event.ts"
-import { NotPermitted, SessionBusy, TurnCancelled } from "../delegation/errors.ts"
-import type { TurnResult } from "../delegation/rootTurn.ts"
-import { narrowest } from "../delegation/Tier.ts"
-import { InvalidSessionId } from "../sessions/errors.ts"
-import { isRootId } from "../sessions/Home.ts"
+import { tenantRefusal } from "../agent/enter.ts"
+import { SessionBusy, type StorageFailed } from "../delegation/errors.ts"
+import type { Tagged } from "../delegation/Result.ts"
+import { exists, onDisk } from "../sessions/disk.ts"
+import { rootDir } from "../sessions/Home.ts"
+import { metaPath, readMeta } from "../sessions/Meta.ts"
 import { newRootId } from "../sessions/roots.ts"
+import { Audience, Recent } from "./Audience.ts"
 import type { Client } from "./Backend.ts"
-import { NoTask } from "./errors.ts"
-import { type Done, type Echo, failureOf, type Request } from "./frames.ts"
-
-/** How much is remembered of ended tasks, for clients that reconnect. The latest is kept whatever its size. */
-const recentLimits = { sessions: 1000, characters: 16_000_000 }
-
-/** Starts an effect at once, in a fiber that the daemon owns. */
-export type Fork = <A, E>(effect: Effect.Effect<A, E>) => Fiber.RuntimeFiber<A, E>
+import { NoTask, ShuttingDown, TaskIdUsed, TaskInterrupted } from "./errors.ts"
+import { FairQueue, type Place } from "./FairQueue.ts"
+import type { Done, Request, Task } from "./frames.ts"
+import { refusedTasks } from "./metrics.ts"
+import { doneOf, refusalOf, runTask } from "./runTask.ts"
+import { type Receipt, type TaskStore, type Ticket, ticketOf } from "./TaskStore.ts"
 
 /** The tasks that have been accepted and have yet to get their `done`. They belong to no connection. */
 export interface Tasks {
-  readonly running: ReadonlyMap<string, Task>
-  /** Accepts a task or says why not, in one step, so that the very next frame finds it running. */
-  readonly start: (
-    request: Request<"task">,
-    client: Client
-  ) => Effect.Effect<undefined, InvalidSessionId | NotPermitted | SessionBusy>
+  /** By session id. */
+  readonly open: ReadonlyMap<string, Open>
+  readonly queue: Pick<FairQueue, "running" | "waiting" | "isFull">
+  /** Stores a task or says why not, in one step, so that the very next frame finds it. */
+  readonly start: (request: Request<"task">, client: Client) => Effect.Effect<undefined, Tagged, Scope.Scope>
   /** Has a client hear the rest of a session's task, or at once the `done` of its last. */
-  readonly follow: (request: Request<"follow">, client: Client) => Effect.Effect<undefined, NoTask>
-  /** Stops the turn of a root or a child, and waits. False when it had none. */
+  readonly follow: (request: Request<"follow">, client: Client) => Effect.Effect<undefined, NoTask, Scope.Scope>
+  /** Stops a session's task, and waits for its `done`. False when it had answered first. */
   readonly cancel: (sessionId: string) => Effect.Effect<boolean>
   readonly forget: (sessionId: string) => void
+  readonly isDraining: () => boolean
+  /** From now on no task is accepted or started. Waits for those that run. The rest stay stored for the next daemon. */
+  readonly drain: Effect.Effect<void>
 }
 
-interface Task {
-  readonly fiber: Fiber.RuntimeFiber<TurnResult, TurnError>
-  /** Each with the `id` that its `done` echoes. */
-  readonly clients: Map<Client, Echo["id"]>
+interface Open {
+  readonly ticket: Ticket
+  readonly place: Place
+  readonly audience: Audience
+  /** Until it has started or been cancelled, a daemon that stops leaves it to the next. */
+  isOwedDone: boolean
+  done?: Done
 }
 
-const doneOf = (session_id: string, exit: Exit.Exit<TurnResult, TurnError>): Done => {
-  if (Exit.isSuccess(exit)) return { type: "done", status: "ok", ...exit.value }
-  const failure = failureOf(exit.cause, () => new TurnCancelled({ sessionId: session_id }))
-  const status = failure.error === "TurnCancelled" ? "cancelled" : "failed"
-  return { type: "done", status, session_id, answer: "", ...failure }
-}
+/** Takes up what the last daemon left. Closing the scope stops every turn, and sends each running task's `done`. */
+export const makeTasks: (agent: Agent["Type"], store: TaskStore) => Effect.Effect<Tasks, StorageFailed, Scope.Scope> =
+  Effect.fnUntraced(function* (agent, store) {
+    const { home, settings, observe } = agent
+    const queue = new FairQueue(settings)
+    const recent = new Recent()
+    const open = new Map<string, Open>()
+    const byKey = new Map<string, Open>()
+    const fibers = yield* FiberMap.make<Open, void, never>()
+    const fork = yield* FiberMap.runtime(fibers)()
+    let isDraining = false
 
-export const makeTasks = (agent: Agent["Type"], fork: Fork): Tasks => {
-  const running = new Map<string, Task>()
-  /** Oldest first. */
-  const recent = new Map<string, Done>()
-  let characters = 0
-
-  const forget = (sessionId: string): void => {
-    characters -= recent.get(sessionId)?.answer.length ?? 0
-    recent.delete(sessionId)
-  }
-
-  const remember = (done: Done): void => {
-    characters += done.answer.length
-    for (const oldest of recent.keys()) {
-      if (recent.size < recentLimits.sessions && characters <= recentLimits.characters) break
-      forget(oldest)
-    }
-    recent.set(done.session_id, done)
-  }
-
-  return {
-    running,
-    start: ({ id, session_id: sessionId = newRootId(), cwd, prompt, sandbox }, client) => {
-      const widest = agent.settings.sandbox
-      if (!isRootId(sessionId)) return new InvalidSessionId({ sessionId })
-      if (sandbox !== undefined && narrowest(sandbox, widest) !== sandbox) {
-        return new NotPermitted({
-          reason: `This daemon allows no tier wider than ${widest}. Ask for that, or restart it with --sandbox ${sandbox}.`
-        })
-      }
-      if (running.has(sessionId)) return new SessionBusy({ sessionId })
-
-      forget(sessionId)
-      client.reply({ type: "accepted", id, session_id: sessionId })
-      const clients: Task["clients"] = new Map([[client, id]])
-      const onEvent = (event: AgentEvent): void => {
-        for (const client of clients.keys()) client.event(event)
-      }
-      const fiber = fork(agent.run({ sessionId, cwd, prompt, sandbox, onEvent }))
-      running.set(sessionId, { fiber, clients })
-      // An observer runs once however the fiber ends, and only when the session is free for the next task.
-      fiber.addObserver((exit) => {
-        const done = doneOf(sessionId, exit)
-        running.delete(sessionId)
-        remember(done)
-        for (const [client, id] of clients) client.reply({ ...done, id })
+    const work = Effect.fnUntraced(function* (task: Open) {
+      const { ticket, place, audience } = task
+      const secured = yield* Effect.exit(store.secure(ticket))
+      audience.open()
+      const begin = Effect.suspend(() => {
+        task.isOwedDone = true
+        return Effect.zipRight(secured, store.start(ticket))
       })
-      return Effect.succeed(undefined)
-    },
-    follow: ({ id, session_id }, client) => {
-      const task = running.get(session_id)
-      const done = recent.get(session_id)
-      if (task === undefined && done === undefined) return new NoTask({ sessionId: session_id })
-      client.reply({ type: "following", id, session_id })
-      if (done !== undefined) client.reply({ ...done, id })
-      if (task?.clients.has(client) === false) task.clients.set(client, id)
-      return Effect.succeed(undefined)
-    },
-    cancel: (sessionId) =>
-      Effect.suspend(() => {
-        const task = running.get(sessionId)
+      const exit = yield* Effect.interruptible(place.turn.await).pipe(
+        Effect.zipRight(begin),
+        Effect.flatMap((stored) => Effect.interruptible(runTask(agent, stored, audience.tell))),
+        Effect.exit
+      )
+      if (!task.isOwedDone) return
+      const done = doneOf(ticket, exit)
+      yield* observe(store.end(ticket, done))
+      task.done = done
+      open.delete(ticket.session_id)
+      byKey.delete(ticket.key)
+      recent.add(done)
+      audience.end(done)
+      place.leave()
+    }, Effect.uninterruptible)
+
+    const admit = (ticket: Ticket): Open => {
+      const task = { ticket, place: queue.enter(ticket.tenant), audience: new Audience(), isOwedDone: false }
+      open.set(ticket.session_id, task)
+      byKey.set(ticket.key, task)
+      recent.forget(ticket.session_id)
+      return task
+    }
+
+    const fibersOf = (isWanted: (task: Open) => boolean) =>
+      Array.from(fibers).flatMap(([task, fiber]) => (isWanted(task) ? [fiber] : []))
+
+    const stopTaking = Effect.sync(() => {
+      isDraining = true
+      queue.pause()
+    })
+
+    // The first close gives running turns their reason, and the second takes any that were just opening.
+    const interrupt = Effect.suspend(() => Fiber.interruptAll(fibersOf(() => true)))
+    yield* Effect.addFinalizer(() => Effect.all([stopTaking, agent.closeAll, interrupt, agent.closeAll]))
+
+    const left = yield* observe(store.recover())
+    for (const { ticket } of left.filter(({ hasStarted }) => hasStarted)) {
+      const done = doneOf(ticket, Exit.fail(new TaskInterrupted({ sessionId: ticket.session_id })))
+      const fields = { root: ticket.session_id, task: ticket.task_id, tenant: ticket.tenant }
+      yield* observe(Effect.annotateLogs(Effect.logWarning("task was interrupted, and will not run again"), fields))
+      yield* observe(store.end(ticket, done))
+      recent.add(done)
+    }
+    for (const task of left.flatMap(({ ticket, hasStarted }) => (hasStarted ? [] : [admit(ticket)])))
+      fork(task, work(task))
+
+    const known = new WeakSet<Client>()
+    const untilItLeaves = (client: Client): Effect.Effect<undefined, never, Scope.Scope> => {
+      if (known.has(client)) return Effect.succeed(undefined)
+      known.add(client)
+      const leave = Effect.sync(() => open.forEach(({ audience }) => void audience.clients.delete(client)))
+      return Effect.as(
+        Effect.addFinalizer(() => leave),
+        undefined
+      )
+    }
+
+    const newRefusal = (task: Task): Tagged | undefined => {
+      const { session_id: sessionId, tenant } = task
+      const refusal = isDraining ? new ShuttingDown() : refusalOf(settings, task)
+      if (refusal !== undefined) return refusal
+      if (open.has(sessionId)) return new SessionBusy({ sessionId })
+      const dir = rootDir(home, sessionId)
+      // The turn reports a session that cannot be read.
+      const stored = Either.getOrUndefined(Either.try(() => exists(metaPath(dir)) && readMeta(dir)))
+      return (stored ? tenantRefusal(stored, tenant) : undefined) ?? queue.refusal(tenant)
+    }
+
+    /** Returns the refusal, if there is one. Throws when the disk fails. */
+    const take = (request: Request<"task">, client: Client): Tagged | undefined => {
+      const { id, ...fields } = Struct.omit(request, "type")
+      const task = { ...fields, session_id: fields.session_id ?? newRootId() }
+      const ticket = ticketOf(task)
+      const { task_id } = ticket
+      const accepted = { type: "accepted", id, task_id } as const
+      const same = byKey.get(ticket.key)
+      const earlier: Receipt | undefined = task_id === undefined ? undefined : (same?.ticket ?? store.receipt(ticket))
+      if (earlier === undefined) {
+        const refusal = newRefusal(task)
+        if (refusal !== undefined) return refusal
+        store.add(ticket, task)
+        const admitted = admit(ticket)
+        const queued = admitted.place.isWaiting() || undefined
+        admitted.audience.join(client, { ...accepted, session_id: ticket.session_id, queued })
+        return void fork(admitted, work(admitted))
+      }
+      const { session_id, digest, done } = earlier
+      if (digest !== ticket.digest || session_id !== (fields.session_id ?? session_id))
+        return new TaskIdUsed({ by: "a task with another prompt, cwd or session" })
+      const again = { ...accepted, session_id, duplicate: true, queued: same?.place.isWaiting() || undefined }
+      if (same !== undefined) same.audience.join(client, again)
+      else if (done !== undefined) for (const frame of [again, { ...done, id }]) client.reply(frame)
+      else return new TaskIdUsed({ by: "a task that has ended, and whose session has been deleted" })
+      return undefined
+    }
+
+    return {
+      open,
+      queue,
+      start: (request, client) =>
+        onDisk(home.path, () => take(request, client)).pipe(
+          Effect.flatMap((refusal) => (refusal === undefined ? untilItLeaves(client) : Effect.fail(refusal))),
+          Effect.tapError(({ _tag }) => refusedTasks(Effect.succeed(_tag)))
+        ),
+      follow: ({ id, session_id }, client) =>
+        Effect.suspend(() => {
+          const [task, done] = [open.get(session_id), recent.get(session_id)]
+          const following = { type: "following", id, session_id } as const
+          if (task !== undefined) task.audience.join(client, following)
+          else if (done === undefined) return new NoTask({ sessionId: session_id })
+          else for (const frame of [following, { ...done, id }]) client.reply(frame)
+          return untilItLeaves(client)
+        }),
+      cancel: Effect.fnUntraced(function* (sessionId) {
+        const task = open.get(sessionId)
+        if (task === undefined) return false
+        task.isOwedDone = true
+        const fiber = FiberMap.unsafeGet(fibers, task)
         // A task that has yet to open its turn has only its fiber to stop.
-        if (task !== undefined)
-          return Effect.zipRight(agent.cancel(sessionId), Effect.map(Fiber.interrupt(task.fiber), Exit.isFailure))
-        return Effect.succeed(false)
+        yield* agent.cancel(sessionId)
+        if (fiber._tag === "Some") yield* Fiber.interrupt(fiber.value)
+        return task.done !== undefined && task.done.status !== "ok"
       }),
-    forget
-  }
-}
+      forget: (sessionId) => recent.forget(sessionId),
+      isDraining: () => isDraining,
+      drain: stopTaking.pipe(
+        Effect.flatMap(() => Fiber.awaitAll(fibersOf(({ place }) => !place.isWaiting()))),
+        Effect.zipRight(agent.drain)
+      )
+    }
+  })

@@ -18,24 +18,58 @@ import type { Undone } from "../delegation/Workspace.ts"
 import { BadFrame } from "./errors.ts"
 
 const nameLimit = 200
+const answerLimit = 16_000
 
 const Name = Schema.String.pipe(
   Schema.filter((name) => (name !== "" && name.length <= nameLimit) || `expected 1 to ${nameLimit} characters`)
 )
 const Cwd = Schema.String.pipe(Schema.filter((path) => isAbsolute(path) || "expected an absolute path"))
 const TurnNumber = Schema.Int.pipe(Schema.nonNegative())
+const AnswerText = Schema.String.pipe(
+  Schema.filter((text) => text.length <= answerLimit || `expected up to ${answerLimit} characters`)
+)
 const Id = Schema.Union(Name, Schema.JsonNumber)
+
+const TraceParent = Schema.String.pipe(
+  Schema.filter(
+    (text) =>
+      /^00-(?!0{32})[\da-f]{32}-(?!0{16})[\da-f]{16}-[\da-f]{2}$/i.test(text) ||
+      "expected 00-TRACEID-SPANID-FLAGS, with 32, 16 and 2 hex digits"
+  )
+)
+
+const taskFields = {
+  cwd: Cwd,
+  prompt: Prompt,
+  sandbox: Schema.optional(Tier),
+  task_id: Schema.optional(Name),
+  tenant: Schema.optional(Name),
+  model: Schema.optional(Name),
+  token_budget: Schema.optional(Schema.Int.pipe(Schema.positive())),
+  traceparent: Schema.optional(TraceParent),
+  interactive: Schema.optional(Schema.Boolean)
+}
+
+/** A `task` frame once it has its session. It is stored and run in this form. */
+export const Task = Schema.Struct({ session_id: Name, ...taskFields })
+export type Task = typeof Task.Type
 
 const frame = <Type extends string, Fields extends Schema.Struct.Fields>(type: Type, fields: Fields) =>
   Schema.Struct({ type: Schema.Literal(type), id: Schema.optional(Id), ...fields })
 
 const requests = {
   auth: frame("auth", { token: Schema.String }),
-  task: frame("task", { session_id: Schema.optional(Name), cwd: Cwd, prompt: Prompt, sandbox: Schema.optional(Tier) }),
+  task: frame("task", { session_id: Schema.optional(Name), ...taskFields }),
   follow: frame("follow", { session_id: Name }),
   watch: frame("watch", { session_id: Name }),
   cancel: frame("cancel", { session_id: Name, worker: Schema.optional(Name) }),
   send: frame("send", { session_id: Name, to: Name, message: Schema.String, trigger: Schema.optional(Schema.Boolean) }),
+  answer: frame("answer", {
+    session_id: Name,
+    question_id: Name,
+    text: Schema.optional(AnswerText),
+    allow: Schema.optional(Schema.Boolean)
+  }),
   delete: frame("delete", { session_id: Name, worker: Schema.optional(Name) }),
   undo: frame("undo", { session_id: Name, worker: Schema.optional(Name), turn: Schema.optional(TurnNumber) }),
   status: frame("status", { session_id: Schema.optional(Name) })
@@ -51,10 +85,20 @@ export interface Echo {
 
 export type Failure = { readonly error: string; readonly message: string }
 
-export type Done = { readonly type: "done"; readonly session_id: string; readonly answer: string } & (
-  | ({ readonly status: "ok" } & TurnResult)
-  | ({ readonly status: "cancelled" | "failed" } & Failure)
-)
+export type Done = {
+  readonly type: "done"
+  readonly session_id: string
+  readonly task_id?: string | undefined
+  readonly answer: string
+} & (({ readonly status: "ok" } & TurnResult) | ({ readonly status: "cancelled" | "failed" } & Failure))
+
+export interface Accepted {
+  readonly type: "accepted"
+  readonly task_id?: string | undefined
+  readonly queued?: boolean | undefined
+  /** The `task_id` was known, so nothing new was started. */
+  readonly duplicate?: boolean
+}
 
 export interface Turn {
   readonly session_id: string
@@ -69,6 +113,7 @@ export interface Health {
   readonly rss: number
   readonly connections: number
   readonly tasks: number
+  readonly queued: number
   readonly running_turns: number
 }
 
@@ -84,6 +129,7 @@ export interface Replies {
     readonly status?: Status
   }
   readonly send: { readonly type: "sent"; readonly worker: string } & Omit<Sent, "id">
+  readonly answer: { readonly type: "answer_ok" }
   readonly delete: { readonly type: "deleted"; readonly worker?: string; readonly undelivered?: number }
   readonly undo: { readonly type: "undone"; readonly worker?: string | undefined; readonly turn: number } & Undone
   readonly status: {
@@ -97,7 +143,8 @@ export interface Replies {
 
 export type Reply = Echo &
   (
-    | { readonly type: "auth_ok" | "accepted" | "following" }
+    | { readonly type: "auth_ok" | "following" }
+    | Accepted
     | ({ readonly type: "error" } & Failure)
     | Done
     | Replies[keyof Replies]

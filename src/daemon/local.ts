@@ -6,10 +6,9 @@ import { undoTurn } from "../agent/review.ts"
 import type { Listener } from "../delegation/Event.ts"
 import { NotPermitted } from "../delegation/errors.ts"
 import type { Tagged } from "../delegation/Result.ts"
-import { childId, slotNumbers } from "../delegation/Slots.ts"
 import { isActive } from "../delegation/Worker.ts"
-import { isRootId } from "../sessions/Home.ts"
 import type { Backend, Client } from "./Backend.ts"
+import { ShuttingDown } from "./errors.ts"
 import type { Replies, Request, Turn } from "./frames.ts"
 import type { Tasks } from "./Tasks.ts"
 
@@ -25,14 +24,8 @@ type Operation<Type extends keyof Replies> = (
   client: Client
 ) => Effect.Effect<Replies[Type], Tagged, Scope.Scope>
 
-const cancelSession = ({ agent, tasks }: Machine, sessionId: string): Effect.Effect<boolean> => {
-  if (tasks?.running.has(sessionId)) return tasks.cancel(sessionId)
-  const hasOnlyWorkers =
-    isRootId(sessionId) &&
-    !agent.running.has(sessionId) &&
-    slotNumbers.some((slot) => agent.running.has(childId(sessionId, slot)))
-  return hasOnlyWorkers ? Effect.as(agent.close(sessionId), true) : agent.cancel(sessionId)
-}
+const cancelSession = ({ agent, tasks }: Machine, sessionId: string): Effect.Effect<boolean> =>
+  tasks?.open.has(sessionId) ? tasks.cancel(sessionId) : agent.cancel(sessionId)
 
 const cancel: Operation<"cancel"> = (machine, { session_id, worker }) =>
   worker === undefined
@@ -44,7 +37,7 @@ const cancel: Operation<"cancel"> = (machine, { session_id, worker }) =>
 const remove: Operation<"delete"> = ({ agent, tasks }, { session_id, worker }) =>
   worker === undefined
     ? Effect.gen(function* () {
-        if (tasks?.running.has(session_id)) yield* tasks.cancel(session_id)
+        if (tasks !== undefined) yield* tasks.cancel(session_id)
         yield* agent.remove(session_id)
         tasks?.forget(session_id)
         return { type: "deleted" }
@@ -61,7 +54,7 @@ const relayTurn = (tasks: Tasks | undefined, worker: string, client: Client): Li
   let hasEnded = false
   return (event) => {
     if (hasEnded || event.worker !== worker) return
-    if (!tasks?.running.get(event.session_id)?.clients.has(client)) client.event(event)
+    if (!tasks?.open.get(event.session_id)?.audience.clients.has(client)) client.event(event)
     hasEnded = event.type === "worker" && !isActive(event.row)
   }
 }
@@ -89,18 +82,21 @@ const watch: Operation<"watch"> = ({ agent }, { session_id }, client) =>
 const rootOf = (sessionId: string): string =>
   sessionId.startsWith("sub-") ? rootOf(sessionId.slice(4, -2)) : sessionId
 
+/** The turns that run in one root session, or else in all. */
+export const turnsOf = (agent: Agent["Type"], rootId?: string): ReadonlyArray<Turn> =>
+  [...agent.running.values()]
+    .filter(({ sessionId }) => rootId === undefined || rootOf(sessionId) === rootId)
+    .map(({ sessionId, startedAt, activity }) => ({ session_id: sessionId, started_at: startedAt, activity }))
+
 const status: Operation<"status"> = Effect.fnUntraced(function* ({ agent, tasks, connections }, { session_id }) {
-  const all = Array.from(
-    agent.running.values(),
-    ({ sessionId, startedAt, activity }): Turn => ({ session_id: sessionId, started_at: startedAt, activity })
-  )
+  const turns = turnsOf(agent, session_id)
   if (session_id === undefined) {
     const { heapUsed, rss } = process.memoryUsage()
-    const counts = { connections: connections(), tasks: tasks?.running.size ?? 0, running_turns: all.length }
-    return { type: "status", turns: all, pid: process.pid, heap_used: heapUsed, rss, ...counts }
+    const { running = 0, waiting = 0 } = tasks?.queue ?? {}
+    const counts = { connections: connections(), tasks: running, queued: waiting, running_turns: turns.length }
+    return { type: "status", turns, pid: process.pid, heap_used: heapUsed, rss, ...counts }
   }
-  const turns = all.filter((turn) => rootOf(turn.session_id) === session_id)
-  const reply = { type: "status", running: tasks?.running.has(session_id) ?? false, turns } as const
+  const reply = { type: "status", running: tasks?.open.has(session_id) ?? false, turns } as const
   // Listing the workers of an idle session would take it away from other processes.
   if (turns.length === 0) return reply
   const { workers } = yield* agent.use({ sessionId: session_id }, (_, delegation) => delegation.list(session_id))
@@ -124,7 +120,9 @@ export const localBackend = (agent: Agent["Type"], connections: () => number, ta
       case "cancel":
         return cancel(machine, request, client)
       case "send":
-        return send(machine, request, client)
+        return request.trigger && tasks?.isDraining() ? new ShuttingDown() : send(machine, request, client)
+      case "answer":
+        return Effect.as(agent.answer(request.session_id, request), { type: "answer_ok" })
       case "delete":
         return remove(machine, request, client)
       case "undo":

@@ -31,17 +31,21 @@ export class Budget {
   /** Unlike `usage`, this leaves out the turns below. */
   ownRequests = 0
   usage: Usage = noUsage
+  /** On the topmost turn: the tokens that it and all below it may spend, within the session's own limit. */
+  turnTokens = Infinity
   private isOpen = false
   private latestTokens = 0
   private readonly shared: Shared
   private readonly limits: Limits
   private readonly root: Branch
   private readonly above: Budget | undefined
+  private readonly top: Budget
 
   constructor(limits: Limits, root: Branch, above: Budget | undefined) {
     this.limits = limits
     this.root = root
     this.above = above
+    this.top = above?.top ?? this
     this.shared = above?.shared ?? { requests: 0, openTurns: 0, nextTokens: 0 }
   }
 
@@ -104,6 +108,9 @@ export class Budget {
     const { maxRequests, tokenBudget = Infinity } = this.limits
     if (this.shared.requests + requests > maxRequests) {
       return new BudgetExhausted({ limit: `${maxRequests} model requests in one turn` })
+    }
+    if (totalTokens(this.top.usage) + tokens >= this.top.turnTokens * share) {
+      return new BudgetExhausted({ limit: `${this.top.turnTokens} tokens in this turn` })
     }
     if (totalTokens(this.root.usage) + tokens < tokenBudget * share) return undefined
     return new BudgetExhausted({ limit: `${tokenBudget} tokens in one session` })

@@ -6,7 +6,7 @@ import { type Happening, type Origin, originOf } from "./Event.ts"
 import { addFact, type Evidence, type Fact, noEvidence, type Verification } from "./Evidence.ts"
 import type { Grant } from "./Grant.ts"
 import { type Branch, WorkerBranch } from "./Journal.ts"
-import { countTokens } from "./metrics.ts"
+import { countTokens, countTurns } from "./metrics.ts"
 import type { Role } from "./Role.ts"
 import { Slots } from "./Slots.ts"
 import type { Transcript } from "./Transcript.ts"
@@ -53,6 +53,10 @@ export class Run<B extends Branch = Branch> implements RunningTurn {
   /** 0 for the root, and for a worker that has none yet. */
   slot = 0
   role: Role | undefined
+  /** What a root's turn runs on, if not the host's choice. */
+  model: string | undefined
+  /** For the new workers below it whose call and role name no model. */
+  childModel: string | undefined
   transcript: Transcript | undefined
   deadline: Deadline | undefined
   grants: ReadonlyArray<Grant> = []
@@ -79,6 +83,7 @@ export class Run<B extends Branch = Branch> implements RunningTurn {
     this.branch = branch
     this.owner = run?.isOpen ? run : undefined
     this.budget = new Budget(tree.runtime.limits, tree.journal.root, this.owner?.budget)
+    this.childModel = this.owner?.childModel ?? tree.runtime.childModel
     this.sessionId = sessionId
     this.slots = branch === tree.journal.root ? tree.outside.slots : new Slots(tree.runtime.parallel)
     this.clock = clock
@@ -156,6 +161,7 @@ export class Run<B extends Branch = Branch> implements RunningTurn {
 
   open(): void {
     this.tree.runtime.running.set(this.sessionId, this)
+    countTurns(1)
     this.budget.open()
   }
 
@@ -163,6 +169,7 @@ export class Run<B extends Branch = Branch> implements RunningTurn {
   shut(): void {
     if (!this.isOpen) return
     this.tree.runtime.running.delete(this.sessionId)
+    countTurns(-1)
     this.budget.close()
   }
 

@@ -24,3 +24,15 @@ export const countTokens = ({ input_tokens, output_tokens }: Tokens): void => {
   inputTokens.unsafeUpdate(input_tokens, [])
   outputTokens.unsafeUpdate(output_tokens, [])
 }
+
+const runningTurns = Metric.gauge("subagent.turns.running", {
+  description: "Turns of roots and workers that are running"
+})
+const rootOutcomes = Metric.frequency("subagent.root_outcomes", { description: "Turns of roots by how they ended" })
+const providerErrors = Metric.frequency("subagent.provider_errors", { description: "Failed model requests by kind" })
+
+export const countProviderError = (kind: string): void => providerErrors.unsafeUpdate(kind, [])
+
+export const countTurns = (change: 1 | -1): void => runningTurns.unsafeModify(change, [])
+
+export const countRootOutcome = (how: string): void => rootOutcomes.unsafeUpdate(how, [])

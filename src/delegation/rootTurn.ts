@@ -11,6 +11,7 @@ import { type Conversation, type ConverseError, concludeIfQuiet, conversationOf,
 import { launch } from "./delegate.ts"
 import { type ChildFailed, SessionBusy, type StorageFailed, TurnCancelled, type UnknownSession } from "./errors.ts"
 import { deliver } from "./inbox.ts"
+import { countRootOutcome } from "./metrics.ts"
 import type { SubagentResult, Tagged } from "./Result.ts"
 import { Run } from "./Run.ts"
 import { giveUpOn } from "./recover.ts"
@@ -85,7 +86,7 @@ const work = Effect.fnUntraced(function* (run: Run, prompt: string, taskId: stri
   const { tree, budget } = run
   const session = yield* lookUp(tree.runtime.host, tree.id)
   const transcript = yield* openHistory(tree)
-  const conversation = conversationOf(run, session, transcript)
+  const conversation = conversationOf(run, session, transcript, run.model)
   const { checkpoint } = transcript
   if (checkpoint?.task === undefined || checkpoint.task.id !== taskId) yield* begin(conversation, prompt, taskId)
   else {
@@ -121,6 +122,7 @@ const program = Effect.fnUntraced(function* <E extends Tagged>(
   if (Exit.isSuccess(exit)) {
     const { conversation, result } = exit.value
     yield* forkMemory(conversation)
+    countRootOutcome(result.stop)
     yield* Deferred.succeed(outcome, result)
     yield* reportAnswer(run, span, result.stop)
     return yield* awaitMemory(run)
@@ -132,6 +134,7 @@ const program = Effect.fnUntraced(function* <E extends Tagged>(
     : undefined
   const error =
     (run.stoppedBy === "limit" && run.budget.spent()) || cancelled || Option.getOrUndefined(Cause.failureOption(cause))
+  countRootOutcome(error?._tag ?? "Defect")
   yield* reportFailure(run, span, error ?? { _tag: "Defect", message: "" }, cause)
   yield* error === undefined ? Deferred.failCause(outcome, cause) : Deferred.fail(outcome, error)
 })
@@ -142,6 +145,11 @@ export interface TurnOptions<E> {
   /** With checkpoints, the id of the latest turn's task continues that turn. */
   readonly taskId?: string | undefined
   readonly leavesBackground?: boolean | undefined
+  /** In place of the host's model and the configured `childModel`, for this turn and the workers that it starts. */
+  readonly model?: string | undefined
+  readonly childModel?: string | undefined
+  /** Tokens for this turn and its workers. The session's own budget holds too. */
+  readonly tokenBudget?: number | undefined
 }
 
 /**
@@ -151,7 +159,14 @@ export interface TurnOptions<E> {
 export const rootTurn = <E extends Tagged = never>(
   tree: Tree,
   prompt: string,
-  { prepare = Effect.void, leavesBackground = false, taskId }: TurnOptions<E> = {}
+  {
+    prepare = Effect.void,
+    leavesBackground = false,
+    taskId,
+    model,
+    childModel,
+    tokenBudget = Infinity
+  }: TurnOptions<E> = {}
 ): Effect.Effect<TurnResult, E | RootTurnError> => {
   const start = Effect.fnUntraced(function* () {
     yield* promptArguments.decode({ prompt })
@@ -166,6 +181,9 @@ export const rootTurn = <E extends Tagged = never>(
     const attributes = { "gen_ai.operation.name": "invoke_agent", "gen_ai.conversation.id": tree.id }
     const annotations = { session: tree.id, root: tree.id }
     run.leavesBackground = leavesBackground
+    run.model = model
+    run.childModel = childModel ?? run.childModel
+    run.budget.turnTokens = tokenBudget
     run.open()
     yield* tree.start(
       run,

@@ -130,13 +130,13 @@ const findRole = (caller: Caller, name: string): Effect.Effect<Role, InvalidArgu
 
 /** Undefined leaves the choice to the host, as for a root. A fork keeps its parent's model, whose cache it shares. */
 const modelFor = (
-  { tree: { runtime }, branch }: Caller,
+  { tree: { runtime }, branch, run }: Caller,
   { model: alias, context }: SubagentArguments,
   role: Role | undefined
 ): Either.Either<string | undefined, InvalidArguments> => {
   if (alias === undefined || alias.trim().toLowerCase() === "inherit") {
-    const parents = branch instanceof WorkerBranch ? branch.row.model : undefined
-    return Either.right(role?.model ?? (context === "fork" ? parents : runtime.childModel))
+    const parents = branch instanceof WorkerBranch ? branch.row.model : run?.model
+    return Either.right(role?.model ?? (context === "fork" ? parents : (run?.childModel ?? runtime.childModel)))
   }
   const aliases = Object.entries(runtime.modelAliases)
   const found = aliases.find(([name]) => name.toLowerCase() === alias.trim().toLowerCase())

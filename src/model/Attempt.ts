@@ -5,6 +5,7 @@ import * as Either from "effect/Either"
 import * as Exit from "effect/Exit"
 import * as FiberId from "effect/FiberId"
 import type * as Scope from "effect/Scope"
+import { countProviderError } from "../delegation/metrics.ts"
 import { noTokens, type Tokens } from "../delegation/Usage.ts"
 import type { Adapter, Call, Listener, ModelReply, ModelRequest, Outcome } from "./Adapter.ts"
 import { Failure } from "./Failure.ts"
@@ -78,6 +79,7 @@ class Attempt implements Listener {
   #settle(exit: Exit.Exit<ModelReply, Failure>): void {
     if (this.state !== "open") return
     this.state = Exit.isSuccess(exit) ? "succeeded" : "failed"
+    if (Exit.isFailure(exit) && exit.cause._tag === "Fail") countProviderError(exit.cause.error.kind)
     this.#resume(exit)
   }
 }

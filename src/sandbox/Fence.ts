@@ -2,7 +2,7 @@ import { dirname, join, relative } from "node:path"
 import * as Effect from "effect/Effect"
 import { type AgentFile, isAgentFile, linksIn, survey } from "./agentFiles.ts"
 import { findRepository, type Guarded, guardedByGit, guardedInNested, type Repository } from "./git.ts"
-import { canWrite, isFenced, type Policy } from "./Policy.ts"
+import { canWrite, isFenced, ownFiles, type Policy } from "./Policy.ts"
 import { ancestors, follow, isWithin, linkAt, walk } from "./paths.ts"
 import { attempt, type SandboxFailed } from "./programs.ts"
 import { cleanCopy } from "./secrets.ts"
@@ -46,18 +46,20 @@ export const fenceOf: (policy: Policy) => Effect.Effect<Fence, SandboxFailed> = 
       .flatMap(({ path }) => [path, ...linksIn(path)])
       .map((path) => ({ path, isMovable: true }))
     const found = [...byAgents, ...guardedInNested(policy, nestedRepositories)].filter(({ path }) => walk(path))
-    const guarded = [...found, ...byGit, { path: policy.configFile }].flatMap((wanted): Array<Guarded> => {
-      const { end, links } = follow(wanted.path)
-      // What a link leads to has no telling name, so nothing would notice another file in its place.
-      const isMovable = wanted.isMovable === true && links.length === 0
-      return [
-        { ...wanted, path: end, isMovable },
-        ...links.map((path) => ({ ...wanted, path, isFolder: false }))
-      ].filter(({ path }) => {
-        const zone = zoneAt(zones, path)
-        return zone.access === "write" && zone.source === undefined && zone.path !== path
-      })
-    })
+    const guarded = [...found, ...byGit, ...ownFiles(policy).map((path): Guarded => ({ path }))].flatMap(
+      (wanted): Array<Guarded> => {
+        const { end, links } = follow(wanted.path)
+        // What a link leads to has no telling name, so nothing would notice another file in its place.
+        const isMovable = wanted.isMovable === true && links.length === 0
+        return [
+          { ...wanted, path: end, isMovable },
+          ...links.map((path) => ({ ...wanted, path, isFolder: false }))
+        ].filter(({ path }) => {
+          const zone = zoneAt(zones, path)
+          return zone.access === "write" && zone.source === undefined && zone.path !== path
+        })
+      }
+    )
     const readOnly = guarded.flatMap(({ path }): Array<Zone> => (linkAt(path) ? [] : [{ path, access: "read" }]))
     return {
       zones: ordered([...zones, ...readOnly, ...withoutLogin(policy, repository)]),

@@ -33,6 +33,8 @@ export interface Policy {
   /** Further variables for fenced commands. A name that ends in `*` stands for all that start so. */
   readonly passEnv: ReadonlyArray<string>
   readonly configFile: string
+  /** Holds the daemon's token, with which a command could start a task outside its own fence. */
+  readonly tokenFile?: string | undefined
   /** Our own keys, which no `*` in `passEnv` matches. */
   readonly secretEnv: ReadonlyArray<string>
 }
@@ -46,6 +48,10 @@ export class WorkspaceRefused extends Schema.TaggedError<WorkspaceRefused>()("Wo
     return `The workspace ${this.workspace} ${this.problem}. ${this.remedy}.`
   }
 }
+
+/** The operator's files, which no fenced session may read or write. */
+export const ownFiles = ({ configFile, tokenFile }: Policy): ReadonlyArray<string> =>
+  tokenFile === undefined ? [configFile] : [configFile, tokenFile]
 
 export const isFenced = ({ tier }: Pick<Policy, "tier">): boolean => tier !== "danger-full-access"
 

@@ -4,7 +4,7 @@ import { dirname, join } from "node:path"
 import { grantedPaths } from "../delegation/Grant.ts"
 import { passedEnv } from "./environment.ts"
 import type { Repository } from "./git.ts"
-import { hasNetwork, type Policy } from "./Policy.ts"
+import { hasNetwork, ownFiles, type Policy } from "./Policy.ts"
 import { entryAt, isWithin, linkAt, realOrSame, walk } from "./paths.ts"
 import { cleanCopy, credentials, settingsText, systemSecrets } from "./secrets.ts"
 import { needsOf, notSystem } from "./toolchains.ts"
@@ -172,7 +172,7 @@ export const zonesOf = (policy: Policy, repository: Repository | undefined): Rea
   const isInView = (path: string) => zoneAt(opened, path).access !== "hidden" && !zoneAt(opened, path).source
   return settled([
     ...opened,
-    ...[...secrets, ...[policy.configFile].filter(existsSync).map(realOrSame)].filter(isInView).map(hidden),
+    ...[...secrets, ...ownFiles(policy).filter(existsSync).map(realOrSame)].filter(isInView).map(hidden),
     ...[...kernelFolders, stateHome].map(hidden),
     ...[...policy.scratchesAbove, policy.scratchesBelow].map(readable),
     ...(canRedirect

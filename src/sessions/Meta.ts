@@ -15,6 +15,7 @@ const Stored = Schema.Struct({
   tier: Tier,
   /** A real path. */
   workspace: Schema.String.pipe(Schema.startsWith("/")),
+  tenant: Schema.optional(Schema.String),
   /** Milliseconds since 1970. */
   created_at: Schema.Number
 })

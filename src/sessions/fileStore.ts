@@ -68,13 +68,16 @@ const syncFile = async (path: string): Promise<void> => {
   }
 }
 
-/** A new file is only as safe as the folders that lead to it. */
-const sync = (logs: ReadonlyArray<LogId>): Effect.Effect<void, StorageFailed> =>
+export const syncPaths = (paths: ReadonlyArray<string>): Effect.Effect<void, StorageFailed> =>
   Effect.forEach(
-    new Set([...logs.map(pathOf), ...logs.flatMap(({ dir }) => [metaPath(dir), dir, dirname(dir)])]),
+    new Set(paths),
     (path) => Effect.tryPromise({ try: () => syncFile(path), catch: (error) => storageFailed(path, error) }),
     { discard: true }
   )
+
+/** A new file is only as safe as the folders that lead to it. */
+const sync = (logs: ReadonlyArray<LogId>): Effect.Effect<void, StorageFailed> =>
+  syncPaths([...logs.map(pathOf), ...logs.flatMap(({ dir }) => [metaPath(dir), dir, dirname(dir)])])
 
 /**
  * Each log is a JSONL file in its session's directory. An append has reached the kernel when it returns,

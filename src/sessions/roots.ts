@@ -15,6 +15,7 @@ import { moveToTrash, sweepTrash } from "./trash.ts"
 export interface NewRoot {
   readonly workspace: string
   readonly tier: Tier
+  readonly tenant?: string | undefined
 }
 
 export type ClaimError = InvalidSessionId | UnknownSession | SessionLocked | StorageFailed
@@ -104,6 +105,7 @@ export const claimRoot: (home: Home, id: string, fresh: NewRoot | undefined) => 
             depth: 0,
             tier: fresh.tier,
             workspace: fresh.workspace,
+            tenant: fresh.tenant,
             created_at: Date.now()
           })
         : markCurrent(home, readRootMeta(dir, id))

@@ -7,11 +7,12 @@ import * as Logger from "effect/Logger"
 import * as Level from "effect/LogLevel"
 import type * as Scope from "effect/Scope"
 import * as Tracer from "effect/Tracer"
-import { formatLine, type LogFormat, type LogLevel } from "./line.ts"
+import { formatLine, type LogFormat, type LogLevel, type LogPlace } from "./line.ts"
 import { logDirectory, makeLogWriter } from "./logFiles.ts"
 
 export interface TelemetryOptions {
   readonly home: string
+  readonly log?: LogPlace
   readonly logFormat: LogFormat
   readonly logLevel: LogLevel
   /** Read for the `OTEL_` variables. */
@@ -66,12 +67,13 @@ const observing =
 
 /** Closing the scope flushes the log and the exporters. */
 export const makeTelemetry: (options: TelemetryOptions) => Effect.Effect<Telemetry, never, Scope.Scope> =
-  Effect.fnUntraced(function* ({ home, logFormat, logLevel, env }) {
+  Effect.fnUntraced(function* ({ home, log, logFormat, logLevel, env }) {
     const writer = makeLogWriter(logDirectory(home))
     yield* Effect.addFinalizer(() => Effect.sync(writer.close))
+    const append = log === "stderr" ? (line: string) => process.stderr.write(line) : writer.append
     const level = levels[logLevel]
     const logger = Logger.make((entry) => {
-      if (entry.logLevel.ordinal >= level.ordinal) writer.append(formatLine(logFormat, entry))
+      if (entry.logLevel.ordinal >= level.ordinal) append(formatLine(logFormat, entry))
     })
     const logged = observing(logger, level)
     const hasEndpoint = ["", "TRACES_", "METRICS_"].some((signal) =>

@@ -8,6 +8,9 @@ import { clip } from "../delegation/text.ts"
 export const logFormats = ["logfmt", "json"] as const
 export type LogFormat = (typeof logFormats)[number]
 
+export const logPlaces = ["files", "stderr"] as const
+export type LogPlace = (typeof logPlaces)[number]
+
 export const logLevels = ["debug", "info", "warn", "error", "off"] as const
 export type LogLevel = (typeof logLevels)[number]
 

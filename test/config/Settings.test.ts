@@ -70,6 +70,10 @@ describe("settings", () => {
         parallel: 1,
         memory: true,
         snapshots: true,
+        maxTasks: 512,
+        maxQueued: 1000,
+        allowGrants: false,
+        log: "files",
         logFormat: "logfmt",
         logLevel: "info"
       })

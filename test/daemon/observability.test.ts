@@ -107,7 +107,7 @@ describe("the log", () => {
       expect(lines.filter(({ msg }) => String(msg).startsWith("started turn 1"))).toHaveLength(2)
       expect(lines.filter((line) => !(line.trace && line.span && line.span_id)).map(({ msg }) => msg)).toEqual([
         expect.stringMatching(/^daemon started on ws:/),
-        "daemon stopping, with 0 tasks running",
+        "daemon stopping, with 0 tasks running and 0 queued",
         "daemon stopped"
       ])
     })
@@ -150,6 +150,9 @@ describe("a collector", () => {
       const metrics = bodies.flatMap((body) => JSON.parse(body).resourceMetrics?.[0].scopeMetrics[0].metrics ?? [])
       expect(metrics.map(({ name }) => name)).toEqual(
         expect.arrayContaining(["subagent.slot_wait", "subagent.duration", "subagent.outcomes", "subagent.tokens"])
+      )
+      expect(metrics.map(({ name }) => name)).toEqual(
+        expect.arrayContaining(["turns.running", "tasks.running", "tasks.queued"].map((name) => `subagent.${name}`))
       )
       expect(bodies.join()).not.toContain("private-prompt")
     })
