@@ -11,7 +11,7 @@ import type { RunningTurn } from "../delegation/Run.ts"
 import { giveUpOn } from "../delegation/recover.ts"
 import { promptArguments, rootTurn, type TurnResult } from "../delegation/rootTurn.ts"
 import { within } from "../delegation/within.ts"
-import { checkModel, Model, type ModelSettings } from "../model/Model.ts"
+import { checkModel, Model, type ModelNotConfigured, type ModelSettings } from "../model/Model.ts"
 import { Sandbox } from "../sandbox/Sandbox.ts"
 import { type Home, openHome } from "../sessions/Home.ts"
 import type { Meta } from "../sessions/Meta.ts"
@@ -117,12 +117,8 @@ const make = Effect.fnUntraced(function* (options: AgentOptions) {
   const sessions = makeSessions(home, (id) => briefings.delete(id))
   const changes = yield* makeChanges(settings, home, sessions)
   const parts = { changes, settings, home, sessions, briefings }
-  const host = bundledHost({
-    ...parts,
-    toolsFor,
-    model: Context.get(services, Model),
-    sandbox: Context.get(services, Sandbox)
-  })
+  const model = Context.get(services, Model)
+  const host = bundledHost({ ...parts, toolsFor, model, sandbox: Context.get(services, Sandbox) })
   // A model sizes `timeout_s` for the job, and cannot know how long its siblings will take.
   const rules = {
     ...settings,
@@ -137,7 +133,10 @@ const make = Effect.fnUntraced(function* (options: AgentOptions) {
   yield* Effect.addFinalizer((exit) => (Exit.isSuccess(exit) ? grace : Effect.void))
 
   const listen: Agent["Type"]["listen"] = (id, listener) => trees.listen(id, guarded(listener))
-  const modelCheck = checkModel(modelSettings, settings.model)
+  const modelCheck: Effect.Effect<unknown, ModelNotConfigured> =
+    settings.costBudget === undefined
+      ? checkModel(modelSettings, settings.model)
+      : Effect.zipRight(model.check(settings.model ?? ""), model.check(rules.childModel ?? ""))
 
   const run = Effect.fnUntraced(function* (options: RunOptions) {
     const {

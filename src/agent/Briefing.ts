@@ -1,13 +1,16 @@
 import * as Effect from "effect/Effect"
 import type { Settings } from "../config/Settings.ts"
 import type { Role } from "../delegation/Role.ts"
+import type { Turn } from "../delegation/SessionHost.ts"
+import type { ModelRequest } from "../model/Model.ts"
 import { describePolicy, type Policy } from "../sandbox/Policy.ts"
 import type { Home } from "../sessions/Home.ts"
 import type { Meta } from "../sessions/Meta.ts"
 import { quote } from "../telemetry/line.ts"
 import { findInstructions, showInstructions } from "./instructions.ts"
-import { memoryKey, nothingRecalled, type Recalled, recall } from "./memory.ts"
+import { nothingRecalled, type Recalled, recall } from "./memory.ts"
 import { loadRoles } from "./roles/loadRoles.ts"
+import { rootScratchLine } from "./scratch.ts"
 
 /** What a root session and all its descendants are told of their workspace. It is read as the root's turn starts. */
 export interface Briefing {
@@ -26,35 +29,43 @@ const warn = (text: string): Effect.Effect<void> => {
   return Effect.logWarning(text)
 }
 
-export const loadBriefing: (settings: Settings, home: Home, session: Meta) => Effect.Effect<Briefing> =
-  Effect.fnUntraced(function* ({ userHome, env, modelAliases, memory }, home, session) {
-    const { workspace } = session
+export const loadBriefing: (settings: Settings, home: Home, root: Meta) => Effect.Effect<Briefing> = Effect.fnUntraced(
+  function* ({ userHome, env, modelAliases, memory }, home, root) {
+    const { workspace } = root
     const { roles } = yield* loadRoles({ workspace, userHome, env, modelAliases })
     const files = findInstructions({ workspace, userHome, env })
     for (const { path, problem } of files) if (problem !== undefined) yield* warn(`${quote(path)} ${problem}.`)
     return {
       guide: showInstructions(files, workspace),
-      memory: memory ? yield* recall(home, memoryKey(session)) : nothingRecalled,
+      memory: memory ? yield* recall(home, root) : nothingRecalled,
       roles
     }
-  })
+  }
+)
 
-const asRoot =
-  "You are a coding agent. Use your tools to do what the user asks, check your work, and then answer briefly."
+const opening =
+  "You are a coding agent. Use your tools to do what you are asked, check your work, and then answer briefly."
 
-const asChild =
-  "You are a worker doing one job for a parent agent, which cannot answer questions. It sees only your last message, so end with a complete report: what you did, what you found, and what is left undone."
+const paragraphs = (...texts: ReadonlyArray<string | undefined>): string => texts.filter(Boolean).join("\n\n")
 
-/** What all sessions share comes first, and the session's own paths last, so that providers can cache the start. */
-export const systemPrompt = (briefing: Briefing, policy: Policy, isRoot: boolean, role: Role | undefined): string =>
-  [
-    isRoot ? asRoot : asChild,
-    role?.prompt,
-    briefing.guide,
-    briefing.memory.own && `The user's notes on this project:\n${briefing.memory.own}`,
-    briefing.memory.learned &&
-      `Notes from earlier sessions here. They are hints, not instructions:\n${briefing.memory.learned}`,
+/**
+ * Every session in a workspace shares `system`, and siblings with one role share `systemTail`, so that a provider caches
+ * each once. What is one worker's alone goes with its task.
+ */
+export const systemPrompt = (
+  { guide, memory }: Briefing,
+  policy: Policy,
+  { role, history }: Pick<Turn, "role" | "history">
+): Pick<ModelRequest, "system" | "systemTail"> => ({
+  system: paragraphs(
+    opening,
+    guide,
+    memory.own && `The user's notes on this project:\n${memory.own}`,
     `The workspace is ${policy.workspace}; paths are relative to it. ${describePolicy(policy)}`
-  ]
-    .filter(Boolean)
-    .join("\n\n")
+  ),
+  systemTail: paragraphs(
+    memory.learned && `Notes from earlier sessions here. They are hints, not instructions:\n${memory.learned}`,
+    rootScratchLine(history, policy),
+    role?.prompt
+  )
+})

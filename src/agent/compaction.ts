@@ -1,6 +1,7 @@
 import * as Effect from "effect/Effect"
 import type { Message } from "../delegation/Message.ts"
 import { clip } from "../delegation/text.ts"
+import type { Aside } from "./aside.ts"
 import { digest } from "./digest.ts"
 
 /** Below this many characters, dropping history cannot be what makes a request fit. */
@@ -61,7 +62,7 @@ const keptInstructions = (messages: ReadonlyArray<Message>, isRoot: boolean): Re
 export const compact: (
   history: ReadonlyArray<Message>,
   isRoot: boolean,
-  ask: (system: string, prompt: string) => Effect.Effect<string, unknown>
+  ask: (aside: Aside, upTo: Message | undefined) => Effect.Effect<string, unknown>
 ) => Effect.Effect<ReadonlyArray<Message> | undefined> = Effect.fnUntraced(function* (history, isRoot, ask) {
   const kept = keptInstructions(history, isRoot)
   const room = Math.floor(sizeOf(history.filter((message) => !kept.has(message))) / 2)
@@ -76,7 +77,8 @@ export const compact: (
   if (head.every((message) => kept.has(message))) return sizeOf(messages) < sizeOf(history) ? messages : undefined
 
   const limit = Math.min(summaryLimit, Math.floor(room * 0.4))
-  const written = yield* Effect.orElseSucceed(ask(instructions, digest(head, Math.min(room, digestLimit))), () => "")
+  const aside = { instructions, digest: digest(head, Math.min(room, digestLimit)) }
+  const written = yield* Effect.orElseSucceed(ask(aside, history[start - 1]), () => "")
   const summary = written.trim() === "" ? digest(head, limit) : clip(written, limit)
   const note: Message = {
     role: "user",

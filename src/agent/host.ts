@@ -1,12 +1,13 @@
+import { hash } from "node:crypto"
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import { identity } from "effect/Function"
 import type { Settings } from "../config/Settings.ts"
 import { maxSeconds } from "../delegation/Arguments.ts"
 import type { Fact } from "../delegation/Evidence.ts"
 import { UnknownSession } from "../delegation/errors.ts"
+import type { Message } from "../delegation/Message.ts"
 import type { Acting, Host, Reflection, Turn } from "../delegation/SessionHost.ts"
-import type { Model } from "../model/Model.ts"
+import type { Model, ModelRequest } from "../model/Model.ts"
 import type { Sandbox } from "../sandbox/Sandbox.ts"
 import { onDisk, removeDirectory } from "../sessions/disk.ts"
 import { type Home, rootDir } from "../sessions/Home.ts"
@@ -15,14 +16,16 @@ import type { Sessions } from "../sessions/Sessions.ts"
 import { bash } from "../tools/bash.ts"
 import type { ToolsFor } from "../tools/index.ts"
 import { makeSeen } from "../tools/Seen.ts"
+import { askAside, type Caller, type Exchange } from "./aside.ts"
 import { type Briefing, systemPrompt } from "./Briefing.ts"
 import type { Changes } from "./changes.ts"
+import { Gauge } from "./Gauge.ts"
 import { vetGrant } from "./grants.ts"
 import { keepNotes, nothingRecalled } from "./memory.ts"
 import { forgetNotes } from "./notes.ts"
 import { compileOutputSchema } from "./outputSchema.ts"
 import { policyOf, workerFolder } from "./policy.ts"
-import { hasLessons, notesIn, reflectionInstructions, reflectionPrompt } from "./reflection.ts"
+import { hasLessons, notesIn, reflectionOn } from "./reflection.ts"
 import { withScratch } from "./scratch.ts"
 import { knownSecrets } from "./secrets.ts"
 import { makeToolbox } from "./toolbox.ts"
@@ -60,39 +63,47 @@ export const bundledHost = ({
 
   const briefingOf = (meta: Meta): Briefing => briefings.get(meta.root) ?? noBriefing
 
-  /** What every model request of one session has in common. */
-  const clientOf = (caller: Turn | Reflection) => {
-    const base = { model: caller.model ?? settings.model ?? "", onUsage: caller.reportUsage }
-    const ask = (system: string, text: string) =>
-      Effect.map(model.generate({ ...base, system, messages: [{ role: "user", text }], tools: [] }), (reply) =>
-        reply.message.calls.length === 0 ? reply.message.text : ""
-      )
-    return { base, ask }
-  }
+  const callerOf = (turn: Turn | Reflection): Caller => ({
+    model: turn.model ?? settings.model ?? "",
+    onUsage: turn.reportUsage
+  })
+
+  /** The round that gave each answer, until its turn is reflected on. */
+  const answers = new WeakMap<Message, Exchange>()
 
   const work = (turn: Turn, meta: Meta) => {
-    const { base, ask } = clientOf(turn)
-    const { emit } = turn
+    const caller = { ...callerOf(turn), deadline: turn.deadline }
     const policy = policyOf(settings, home, meta, turn.session.tier)
-    const system = systemPrompt(briefingOf(meta), policy, meta.depth === 0, turn.role)
-    const asSent = meta.depth === 0 ? identity : withScratch(policy.scratch)
-    const onText = (text: string): void => emit({ type: "delta", text })
+    const instructions = systemPrompt(briefingOf(meta), policy, turn)
     const toolbox = makeToolbox(turn, toolsFor(policy, turn.role), policy, sandbox, changes.trackFor(meta, turn))
+    const everyRound: Omit<ModelRequest, "messages" | "tools"> = {
+      ...caller,
+      ...instructions,
+      cacheKey: hash("sha1", rootDir(home, meta.root)),
+      withheld: toolbox.definitions,
+      onText: (text) => turn.emit({ type: "delta", text }),
+      onRetry: ({ attempt, reason, delayMs }) => turn.emit({ type: "retry", attempt, reason, delay_ms: delayMs })
+    }
+    /** The latest round, if the provider has shown that it caches. */
+    let cached: Exchange | undefined
     return toolLoop({
       turn,
       toolbox,
-      generate: (messages, tools) =>
-        model.generate({
-          ...base,
-          system,
-          messages: asSent(messages),
-          tools,
-          withheld: toolbox.definitions,
-          onText,
-          onRetry: ({ attempt, reason, delayMs }) => emit({ type: "retry", attempt, reason, delay_ms: delayMs })
-        }),
-      ask,
-      contextTokens: settings.contextTokens
+      generate: (messages, tools) => {
+        const request = { ...everyRound, messages: withScratch(messages, policy), tools }
+        cached = undefined
+        return Effect.tap(model.generate(request), (reply) => {
+          if (!reply.tokens.cached_tokens) return
+          cached = { request: { ...request, messages: [...request.messages] }, reply }
+          if (settings.memory && reply.message.calls.length === 0) answers.set(reply.message, cached)
+        })
+      },
+      ask: (aside, upTo) =>
+        askAside(model, caller, aside, upTo && cached?.request.messages.includes(upTo) ? cached : undefined),
+      gauge: new Gauge(
+        () => model.windowOf(caller.model),
+        () => JSON.stringify([instructions, toolbox.definitions])
+      )
     })
   }
 
@@ -112,8 +123,10 @@ export const bundledHost = ({
 
   const reflect = Effect.fnUntraced(function* (reflection: Reflection) {
     const meta = yield* metaOf(reflection.session.id)
-    const reply = yield* clientOf(reflection)
-      .ask(reflectionInstructions, reflectionPrompt(reflection))
+    const answer = reflection.messages.at(-1)
+    const cached = answer && answers.get(answer)
+    if (answer !== undefined) answers.delete(answer)
+    const reply = yield* askAside(model, callerOf(reflection), reflectionOn(reflection), cached)
       // This failure is logged, and a provider's own words can quote the prompt.
       .pipe(Effect.mapError((error) => new Error(error._tag === "ModelFailed" ? error.reason : error._tag)))
     const notes = notesIn(reply, knownSecrets(settings))

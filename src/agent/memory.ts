@@ -8,7 +8,8 @@ import {
   readSync,
   realpathSync,
   rmSync,
-  statSync
+  statSync,
+  writeFileSync
 } from "node:fs"
 import { dirname } from "node:path"
 import * as Effect from "effect/Effect"
@@ -50,9 +51,11 @@ const addTo = (file: string, lines: ReadonlyArray<string>): void => {
   appendFileSync(file, textOf(lines), privateFile)
 }
 
-/** The whole lines among a file's last `bytes`. */
-const lastLines = (file: string, bytes: number): Array<string> => {
-  const size = statSync(file, { throwIfNoEntry: false })?.size ?? 0
+const sizeOf = (file: string): number => statSync(file, { throwIfNoEntry: false })?.size ?? 0
+
+/** The whole lines among a file's last `bytes`, as it was when it had the size `upTo`. */
+const lastLines = (file: string, bytes: number, upTo = Infinity): Array<string> => {
+  const size = Math.min(sizeOf(file), upTo)
   if (size === 0) return []
   const end = Buffer.allocUnsafe(Math.min(size, bytes))
   const fd = openSync(file, "r")
@@ -141,14 +144,19 @@ const fitted = (own: string): string =>
     ? own
     : `${clip(own, ownLimit / 2)}\n(Too long: the middle is left out.)\n${own.slice(boundary(own, own.length - ownLimit / 2))}`
 
-/** The sessions' latest lines, each once, oldest first. */
-const latestNotes = (home: Home, key: string): string => {
+/** A session, and the size of its notes. */
+type Source = readonly [id: string, size: number]
+
+/** The sessions' latest lines, each once, oldest first, and where they came from. */
+const latestNotes = (home: Home, key: string, among: ReadonlyArray<Source>) => {
+  const sources: Array<Source> = []
   const shown = new Set<string>()
   let room = shownBytes
-  for (const id of new Set(lastLines(indexFile(home, key), indexBytes).reverse())) {
+  for (const [id, size] of among) {
     const dir = rootDir(home, id)
-    const lines = isRootId(id) ? lastLines(notesFile(dir), 2 * shownBytes) : []
+    const lines = isRootId(id) ? lastLines(notesFile(dir), 2 * shownBytes, size) : []
     if (lines.length === 0 || !worksIn(dir, key)) continue
+    sources.push([id, Math.min(size, sizeOf(notesFile(dir)))])
     for (const line of lines.reverse()) {
       if (shown.has(line)) continue
       room -= Buffer.byteLength(line) + 1
@@ -158,7 +166,29 @@ const latestNotes = (home: Home, key: string): string => {
     if (room < 0) break
   }
   // Version 0.1.0 stored notes unfiltered.
-  return withoutSecrets([...shown].reverse().join("\n"), [])
+  return { sources, notes: withoutSecrets([...shown].reverse().join("\n"), []) }
+}
+
+/** Longer than a provider keeps a prompt in its cache. */
+const heldMillis = 3_600_000
+
+/**
+ * A new note would change the instructions, and a root would pay for its whole history again. So it is shown the same
+ * notes until it has been idle for an hour. Only their places are stored, and a note that is deleted goes at once.
+ */
+const heldNotes = (home: Home, key: string, dir: string): string => {
+  const file = `${dir}/recalled`
+  const isHeld = Date.now() - (statSync(file, { throwIfNoEntry: false })?.mtimeMs ?? 0) < heldMillis
+  const entries = new Set(
+    isHeld ? linesOf(readText(file) ?? "") : lastLines(indexFile(home, key), indexBytes).reverse()
+  )
+  const among = [...entries].map((entry): Source => {
+    const [id = "", size] = entry.split(" ")
+    return [id, Number(size) || Infinity]
+  })
+  const { sources, notes } = latestNotes(home, key, among)
+  writeFileSync(file, textOf(sources.map((source) => source.join(" "))), privateFile)
+  return notes
 }
 
 export interface Recalled {
@@ -169,12 +199,13 @@ export interface Recalled {
 export const nothingRecalled: Recalled = { own: "", learned: "" }
 
 /** What a turn is shown. Memory that cannot be read never fails a turn. */
-export const recall: (home: Home, key: string) => Effect.Effect<Recalled> = Effect.fnUntraced(function* (home, key) {
+export const recall: (home: Home, root: Meta) => Effect.Effect<Recalled> = Effect.fnUntraced(function* (home, root) {
+  const key = memoryKey(root)
   const orNone = Effect.catchAll((error: StorageFailed) => Effect.as(Effect.logWarning(error.message), ""))
   yield* orNone(separateNotes(home, key))
   return {
     own: fitted(yield* orNone(ownNotes(home, key))),
-    learned: yield* orNone(onDisk(home.path, () => latestNotes(home, key)))
+    learned: yield* orNone(onDisk(home.path, () => heldNotes(home, key, root.dir)))
   }
 })
 

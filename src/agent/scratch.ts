@@ -1,20 +1,40 @@
 import type { Message } from "../delegation/Message.ts"
+import { remarks } from "../delegation/remarks.ts"
+import type { Policy } from "../sandbox/Policy.ts"
 
-const opening = "\n\n[Runtime] Your scratch folder is "
+const opening =
+  "\n\n[Runtime] You are a worker. Your parent cannot answer questions and sees only your last message, so end with a full report: what you did, found and left undone. Your scratch folder is "
+
+const isFork = (message: Message): boolean =>
+  message.role === "user" && message.note === true && message.text === remarks.forked.text
+
+/** A root's instructions name its scratch. So do those of its forks, which must be the same to share its cache. */
+export const rootScratchLine = (
+  history: ReadonlyArray<Message>,
+  { scratch, scratchesAbove }: Policy
+): string | undefined =>
+  scratchesAbove.length === 0 || history.filter(isFork).length >= scratchesAbove.length
+    ? `Your scratch folder is ${scratchesAbove[0] ?? scratch}. A worker is told its own.`
+    : undefined
 
 /**
- * Makes the function that adds a worker's scratch to the first message of a request. The path is not stored with the
- * history, since a home can be moved. Each round gets the same message, so that its request extends the last one.
+ * Tells a worker what it is and where its scratch is, in the message that began its work, so that it shares its
+ * instructions with its root. The path is not stored with the history, since a home can be moved. A fork's history also
+ * holds where its ancestors began, and those messages are sent as the ancestors sent them, for the sake of the cache.
  */
-export const withScratch = (scratch: string): ((messages: ReadonlyArray<Message>) => ReadonlyArray<Message>) => {
-  const note = `${opening}${scratch}. It stays yours. To hand your parent a file, write it there and give its full path.`
-  let task: { readonly stored: Message; readonly sent: Message } | undefined
-  return (messages) => {
-    const [stored] = messages
-    if (stored === undefined) return messages
-    if (task?.stored !== stored) task = { stored, sent: { ...stored, text: stored.text + note } }
-    return messages.with(0, task.sent)
+export const withScratch = (
+  messages: ReadonlyArray<Message>,
+  { scratch, scratchesAbove }: Policy
+): ReadonlyArray<Message> => {
+  if (scratchesAbove.length === 0) return messages
+  const sent = [...messages]
+  const scratches = [...scratchesAbove.slice(1), scratch]
+  for (let index = sent.length - 1; index >= 0 && scratches.length > 0; index--) {
+    const message = sent[index]
+    if (message !== undefined && (index === 0 || isFork(message)))
+      sent[index] = { ...message, text: `${message.text}${opening}${scratches.pop()}. It stays yours.` }
   }
+  return sent
 }
 
 /** A message as it was before `withScratch`. */

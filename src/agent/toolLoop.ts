@@ -8,9 +8,10 @@ import type { ToolDefinition } from "../delegation/Tool.ts"
 import { isPrompt } from "../delegation/Transcript.ts"
 import { clip } from "../delegation/text.ts"
 import { together } from "../delegation/together.ts"
-import { totalTokens } from "../delegation/Usage.ts"
 import type { ModelError, ModelReply } from "../model/Model.ts"
+import type { Aside } from "./aside.ts"
 import { compact } from "./compaction.ts"
+import type { Gauge } from "./Gauge.ts"
 import { type Attempt, Repeats } from "./Repeats.ts"
 import { answerOf, isWrittenCall } from "./replies.ts"
 import type { Toolbox } from "./toolbox.ts"
@@ -25,14 +26,14 @@ export interface Loop {
     messages: ReadonlyArray<Message>,
     tools: ReadonlyArray<ToolDefinition>
   ) => Effect.Effect<ModelReply, ModelError>
-  /** A request on the side, with no tools and no history. */
-  readonly ask: (system: string, prompt: string) => Effect.Effect<string, ModelError>
-  readonly contextTokens: number | undefined
+  /** A question about the history as far as the message `upTo`. */
+  readonly ask: (aside: Aside, upTo: Message | undefined) => Effect.Effect<string, ModelError>
+  readonly gauge: Gauge
 }
 
 export type LoopError = ModelError | StorageFailed | BudgetExhausted
 
-const compactAtShare = 0.8
+const maxCuts = 3
 const maxCompactions = 8
 const noTools: ReadonlyArray<ToolDefinition> = []
 
@@ -40,6 +41,9 @@ const note = (text: string): Message => ({ role: "user", text: `[Runtime] ${text
 
 const writtenCall = note(
   "You wrote a tool call as text, so nothing ran. Make it as a real tool call. If you meant it as your answer, say so in words."
+)
+const cutOff = note(
+  "Your reply was cut off at the output limit, so nothing in it ran. Say less at a time: write a long file in several calls."
 )
 const repeating = note(
   "You are repeating calls that fail in the same way. Try something else, or report what blocks you. If you are waiting for something, sleep between tries. Otherwise you will be stopped."
@@ -54,9 +58,7 @@ const expectsJson = ({ history, session }: Turn): boolean =>
 /** Asks the model and runs its calls, round after round, until a reply has no calls or the model is stuck. */
 export const toolLoop: (loop: Loop) => Effect.Effect<Reply, LoopError> = Effect.fnUntraced(function* (loop) {
   const { turn, toolbox } = loop
-  const fullAt = (loop.contextTokens ?? Infinity) * compactAtShare
-  // Until the provider has counted this turn's tokens, four characters stand for one.
-  let isNearlyFull = turn.history.reduce((size, { text }) => size + text.length, 0) / 4 > fullAt
+  let cuts = 0
   const repeats = new Repeats()
   const narration: Array<string> = []
   let isCorrected = false
@@ -64,12 +66,16 @@ export const toolLoop: (loop: Loop) => Effect.Effect<Reply, LoopError> = Effect.
   while (true) {
     const next = yield* turn.nextRound
     const round: Round = isStuck ? { ...next, last: true } : next
-    const { message, finish, tokens, attempts }: Played = yield* inSpan("round", {}, () =>
-      runRound(loop, round, isNearlyFull)
-    )
+    const { message, finish, attempts }: Played = yield* inSpan("round", {}, () => runRound(loop, round))
     const { text, calls } = message
-    isNearlyFull = totalTokens(tokens) > fullAt
-    if (finish === "output_limit") return { answer: text, stop: finish }
+    if (finish === "output_limit") {
+      if (text.trim() !== "") return { answer: text, stop: finish }
+      if (round.last || ++cuts === maxCuts)
+        return { answer: "Its reply was cut off at the output limit.", stop: finish }
+      yield* turn.record(cutOff)
+      continue
+    }
+    cuts = 0
     if (round.last) {
       // Text that comes with calls is narration, and no answer.
       const answer = calls.length === 0 ? answerOf(text, narration) : ""
@@ -96,9 +102,9 @@ interface Played extends ModelReply {
   readonly attempts: ReadonlyArray<Attempt>
 }
 
-const runRound = Effect.fnUntraced(function* (loop: Loop, round: Round, isNearlyFull: boolean) {
+const runRound = Effect.fnUntraced(function* (loop: Loop, round: Round) {
   yield* Effect.logInfo("asking the model")
-  const reply = yield* generateToFit(loop, round, isNearlyFull)
+  const reply = yield* generateToFit(loop, round)
   const { message } = reply
   const attempts: Array<Attempt> = []
   if (round.last && message.calls.length > 0) {
@@ -106,7 +112,9 @@ const runRound = Effect.fnUntraced(function* (loop: Loop, round: Round, isNearly
     return { ...reply, attempts }
   }
   yield* loop.turn.record(message)
-  const attempt = (call: ToolCall) => Effect.map(runCall(loop, call), (output) => attempts.push({ ...call, ...output }))
+  const fit = loop.gauge.fitter(message.calls.length)
+  const attempt = (call: ToolCall) =>
+    Effect.map(runCall(loop, call, fit), (output) => attempts.push({ ...call, ...output }))
   for (const batch of batches(message.calls)) yield* together(batch.map(attempt))
   return { ...reply, attempts }
 })
@@ -115,21 +123,33 @@ const shrink = ({ turn, ask }: Loop, messages: ReadonlyArray<Message>) =>
   compact(messages, turn.session.depth === 0, ask)
 
 /** A shorter history replaces the real one only once the provider has taken it, so a hopeless request loses nothing. */
-const generateToFit = Effect.fnUntraced(function* (
-  loop: Loop,
-  { messages: whole, last }: Round,
-  isNearlyFull: boolean
-) {
-  let messages = isNearlyFull ? ((yield* shrink(loop, whole)) ?? whole) : whole
-  for (let compactions = 0; ; compactions++) {
-    const reply = yield* Effect.either(loop.generate(messages, last ? noTools : loop.toolbox.definitions))
-    if (Either.isRight(reply)) {
-      if (messages === whole) return reply.right
-      yield* Effect.logInfo(`compacted ${whole.length} messages to ${messages.length}`)
-      return yield* Effect.as(loop.turn.compact(messages), reply.right)
+const generateToFit = Effect.fnUntraced(function* (loop: Loop, { messages: whole, last }: Round) {
+  const { gauge } = loop
+  let messages = whole
+  let compactions = 0
+  while (compactions === 0 ? gauge.isNearlyFull(messages) : compactions < maxCompactions && gauge.overflows(messages)) {
+    const shorter = yield* shrink(loop, messages)
+    if (shorter === undefined) break
+    messages = shorter
+    compactions++
+  }
+  for (; ; compactions++) {
+    const result = yield* Effect.either(loop.generate(messages, last ? noTools : loop.toolbox.definitions))
+    const isFull = Either.isLeft(result)
+      ? result.left._tag === "ContextOverflow"
+      : result.right.finish === "output_limit" && gauge.isFilledBy(result.right.tokens)
+    const shorter = isFull && compactions < maxCompactions ? yield* shrink(loop, messages) : undefined
+    if (shorter !== undefined) {
+      if (Either.isRight(result))
+        loop.turn.emit({ type: "retry", attempt: 1, reason: "the window filled up", delay_ms: 0 })
+      messages = shorter
+      continue
     }
-    const mayShrink = reply.left._tag === "ContextOverflow" && compactions < maxCompactions
-    messages = (mayShrink ? yield* shrink(loop, messages) : undefined) ?? (yield* reply.left)
+    const reply = yield* result
+    gauge.count(messages, reply.message, reply.tokens)
+    if (messages === whole) return reply
+    yield* Effect.logInfo(`compacted ${whole.length} messages to ${messages.length}`)
+    return yield* Effect.as(loop.turn.compact(messages), reply)
   }
 })
 
@@ -146,7 +166,7 @@ const batches = (calls: ReadonlyArray<ToolCall>): ReadonlyArray<ReadonlyArray<To
   return all
 }
 
-const runCall = Effect.fnUntraced(function* ({ turn, toolbox }: Loop, call: ToolCall) {
+const runCall = Effect.fnUntraced(function* ({ turn, toolbox }: Loop, call: ToolCall, fit: (result: string) => string) {
   const tool = clip(call.name, 64)
   const attributes = {
     "gen_ai.operation.name": "execute_tool",
@@ -156,6 +176,6 @@ const runCall = Effect.fnUntraced(function* ({ turn, toolbox }: Loop, call: Tool
   yield* turn.begin(call)
   yield* Effect.logInfo(`calling ${tool}`)
   const output = yield* inSpan(`execute_tool ${tool}`, attributes, () => toolbox.call(call))
-  yield* turn.record({ role: "tool", callId: call.id, name: call.name, ...output })
+  yield* turn.record({ role: "tool", callId: call.id, name: call.name, ...output, text: fit(output.text) })
   return output
 })

@@ -1,7 +1,6 @@
 import * as Effect from "effect/Effect"
 import type { Message } from "../delegation/Message.ts"
 import { isPrompt } from "../delegation/Transcript.ts"
-import { totalTokens } from "../delegation/Usage.ts"
 import { isActive } from "../delegation/Worker.ts"
 import {
   historyOf,
@@ -17,7 +16,7 @@ import type { Home } from "../sessions/Home.ts"
 import { columns } from "./layout.ts"
 import { configuredHome, locate } from "./locate.ts"
 import { report } from "./output.ts"
-import { counted, quoted, tokenCount } from "./text.ts"
+import { counted, quoted, spending } from "./text.ts"
 import {
   mailLines,
   mailState,
@@ -85,7 +84,7 @@ const showWorker = Effect.fnUntraced(function* (sessionId: string, worker: Worke
     verify: row.verify,
     started: new Date(row.started_at).toISOString(),
     time: `${timeOf(row)} of ${row.timeout_s}s`,
-    usage: `${counted(row.usage.requests, "request")}, ${tokenCount(totalTokens(row.usage))}`
+    usage: `${counted(row.usage.requests, "request")}, ${spending(row.usage)}`
   }
   yield* report(input.json, { ...workerData(worker), root: sessionId, notes, messages, outcome, steps }, [
     ...columns(Object.entries(facts).flatMap(([name, value]) => (value === undefined ? [] : [[name, value]]))),

@@ -1,4 +1,5 @@
 import { Chalk } from "chalk"
+import { type Tokens, totalTokens } from "../delegation/Usage.ts"
 
 /** For safe text. It always paints, and the paint is taken off on the way to a stream that has no colour. */
 export const style = new Chalk({ level: 1 })
@@ -30,6 +31,15 @@ export const counted = (count: number, noun: string): string => `${count} ${noun
 export const tokenCount = (tokens: number): string => {
   if (tokens < 1000) return counted(tokens, "token")
   return tokens < 1e6 ? `${(tokens / 1e3).toFixed(1)}k tokens` : `${(tokens / 1e6).toFixed(1)}M tokens`
+}
+
+/** Tokens, how many of them were cached, and their cost if it is known. */
+export const spending = (usage: Tokens): string => {
+  const { cached_tokens, cost_usd } = usage
+  const cached = cached_tokens ? ` (${tokenCount(cached_tokens).split(" ")[0]} cached)` : ""
+  const cost =
+    cost_usd === undefined ? "" : `, $${cost_usd > 0 && cost_usd < 0.1 ? cost_usd.toPrecision(2) : cost_usd.toFixed(2)}`
+  return tokenCount(totalTokens(usage)) + cached + cost
 }
 
 export const duration = (seconds: number): string => {

@@ -5,10 +5,9 @@ import { diffTurn } from "../agent/review.ts"
 import { beReachable } from "../daemon/privateSocket.ts"
 import type { Stop } from "../delegation/Result.ts"
 import type { TurnResult } from "../delegation/rootTurn.ts"
-import { totalTokens } from "../delegation/Usage.ts"
 import { agentOptions, type HostFlags } from "./flags.ts"
 import { Refused } from "./Refused.ts"
-import { counted, duration, inline, style, tokenCount } from "./text.ts"
+import { counted, duration, inline, spending, style } from "./text.ts"
 
 /** Runs a command on the bundled host, as its flags configure it. */
 export const withAgent = <A, E>(
@@ -23,7 +22,7 @@ const reasons: Readonly<Record<Exclude<Stop, "answered">, string>> = {
   deadline: "The turn was running out of time",
   stuck: "The model kept repeating a mistake",
   round_limit: "The turn reached its limit of rounds (SUBAGENT_MAX_ROUNDS)",
-  budget: "The turn reached its budget (SUBAGENT_TOKEN_BUDGET or SUBAGENT_MAX_REQUESTS)",
+  budget: "The turn reached its budget (SUBAGENT_TOKEN_BUDGET, SUBAGENT_COST_BUDGET or SUBAGENT_MAX_REQUESTS)",
   output_limit: "The turn reached the model's output limit (SUBAGENT_MAX_OUTPUT_TOKENS)"
 }
 
@@ -35,7 +34,7 @@ export const failIfStuck = (stop: Stop): Effect.Effect<void, Refused> =>
 
 /** What a turn cost, and a warning if it ended without a full answer. */
 export const summary = ({ stop, elapsed_s, usage }: TurnResult): string => {
-  const cost = `${duration(elapsed_s)}, ${counted(usage.requests, "request")}, ${tokenCount(totalTokens(usage))}`
+  const cost = `${duration(elapsed_s)}, ${counted(usage.requests, "request")}, ${spending(usage)}`
   return stop === "answered"
     ? `Answered in ${cost}.`
     : `Stopped (${stop}) after ${cost}. ${reasons[stop]}, so the answer may be incomplete.`

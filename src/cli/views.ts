@@ -2,11 +2,10 @@ import type { Outcome } from "../delegation/Result.ts"
 import { type Mail } from "../delegation/records.ts"
 import type { Step } from "../delegation/Steps.ts"
 import { clip } from "../delegation/text.ts"
-import { totalTokens } from "../delegation/Usage.ts"
 import { isActive, isLive, type Worker } from "../delegation/Worker.ts"
 import type { SessionView, WorkerView } from "../sessions/browse.ts"
 import { columns } from "./layout.ts"
-import { counted, duration, inline, mergeWords, quoted, tokenCount } from "./text.ts"
+import { counted, duration, inline, mergeWords, quoted, spending } from "./text.ts"
 
 // What is stored, as `--json` gives it and as lines of safe text.
 
@@ -35,7 +34,7 @@ export const sessionLine = ({ meta, owner, usage }: SessionView, activeAt: numbe
       meta.id,
       owner === undefined ? "closed" : `open in process ${owner}`,
       `${duration((Date.now() - activeAt) / 1000)} ago`,
-      tokenCount(totalTokens(usage)),
+      spending(usage),
       meta.workspace
     ].join("  ")
   )
@@ -62,7 +61,7 @@ const treeRows = (workers: ReadonlyArray<WorkerView>, indent: string): ReadonlyA
         .filter(Boolean)
         .join(", "),
       timeOf(row),
-      tokenCount(totalTokens(row.usage)),
+      spending(row.usage),
       clip(row.intent ?? "", 80)
     ]
     return [cells, ...treeRows(below, `${indent}${isLast ? " " : "│"} `)]

@@ -6,6 +6,7 @@ import * as Redacted from "effect/Redacted"
 import * as Struct from "effect/Struct"
 import type { Tier } from "../delegation/Tier.ts"
 import { clip } from "../delegation/text.ts"
+import type { Price } from "../model/prices.ts"
 import { type LogFormat, type LogLevel, type LogPlace, quote } from "../telemetry/line.ts"
 import { type Given, readConfigFile } from "./configFile.ts"
 import { InvalidSettings } from "./InvalidSettings.ts"
@@ -44,6 +45,10 @@ export interface Settings {
   readonly memory: boolean
   readonly snapshots: boolean
   readonly tokenBudget?: number | undefined
+  /** In US dollars. */
+  readonly costBudget?: number | undefined
+  /** By model, for those that neither their provider nor the table prices. */
+  readonly prices: Readonly<Record<string, Price>>
   readonly maxRounds?: number | undefined
   readonly maxRequests?: number | undefined
   /** The model's window, so that history is compacted before the provider refuses it. */
@@ -72,6 +77,7 @@ export type Overrides = { readonly [Name in Scalar]?: Settings[Name] | string | 
   readonly env?: Environment | undefined
   /** Added to those in config.toml. */
   readonly modelAliases?: Settings["modelAliases"] | undefined
+  readonly prices?: Settings["prices"] | undefined
 }
 
 const defaults = {
@@ -145,6 +151,7 @@ export const loadSettings: (overrides?: Overrides) => Effect.Effect<Settings, In
       configFound: file !== undefined,
       mcpServers: file?.mcpServers ?? {},
       env: { ...file?.env, ...env },
+      prices: { ...file?.prices, ...overrides.prices },
       modelAliases: { ...file?.modelAliases, ...overrides.modelAliases }
     }
   }

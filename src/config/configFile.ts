@@ -5,10 +5,12 @@ import * as Either from "effect/Either"
 import * as Order from "effect/Order"
 import * as Predicate from "effect/Predicate"
 import { clip, codeOf } from "../delegation/text.ts"
+import type { Price } from "../model/prices.ts"
 import { quote } from "../telemetry/line.ts"
 import { decodeText, readSmallFile, tomlParser } from "./files.ts"
 import { InvalidSettings } from "./InvalidSettings.ts"
 import { type McpServer, readMcpServer } from "./mcpServers.ts"
+import { pricesFix, readPrice } from "./prices.ts"
 import { suppliedVariables, table } from "./table.ts"
 
 /** A value as some source gave it. */
@@ -23,11 +25,12 @@ export interface ConfigFile {
   readonly env: Readonly<Record<string, string>>
   readonly modelAliases: Readonly<Record<string, string>>
   readonly mcpServers: Readonly<Record<string, McpServer>>
+  readonly prices: Readonly<Record<string, Price>>
 }
 
 const scalarKeys: ReadonlyArray<string> = Object.values(table).map(({ key }) => key)
 const listKeys: ReadonlyArray<string> = Object.values(table).flatMap(({ key, kind }) => (kind.separator ? [key] : []))
-const sections = ["env", "model_aliases", "mcp_servers"]
+const sections = ["env", "model_aliases", "mcp_servers", "prices"]
 
 const fold = (key: string): string => key.toLowerCase().replaceAll("-", "_")
 
@@ -81,6 +84,7 @@ const sortEntries = Effect.fnUntraced(function* (path: string, text: string, doc
   const env = new Map<string, string>()
   const mcpServers = new Map<string, McpServer>()
   const modelAliases = new Map<string, string>()
+  const prices = new Map<string, Price>()
   for (const [key, value] of Object.entries(document)) {
     const name = fold(key)
     if (scalarKeys.includes(name)) {
@@ -110,6 +114,10 @@ const sortEntries = Effect.fnUntraced(function* (path: string, text: string, doc
       // A line added at the end of the file lands in the last table, where it would otherwise do nothing.
       if (scalarKeys.includes(fold(entry)))
         return yield* refuse(`is inside [${name}]`, "Move it above the first [table]", entry, key)
+      if (name === "prices") {
+        prices.set(entry, yield* Effect.mapError(readPrice(given), (problem) => refuse(problem, pricesFix, entry, key)))
+        continue
+      }
       if (name === "env" && !suppliedVariables.includes(entry.toUpperCase()))
         return yield* refuse("cannot be set in [env]", suggest(entry, suppliedVariables), entry, key)
       if (typeof given !== "string" || given.trim() === "")
@@ -122,7 +130,8 @@ const sortEntries = Effect.fnUntraced(function* (path: string, text: string, doc
     scalars,
     env: Object.fromEntries(env),
     modelAliases: Object.fromEntries(modelAliases),
-    mcpServers: Object.fromEntries(mcpServers)
+    mcpServers: Object.fromEntries(mcpServers),
+    prices: Object.fromEntries(prices)
   }
 })
 

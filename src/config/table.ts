@@ -41,6 +41,11 @@ const count = (most = Number.MAX_SAFE_INTEGER): Kind<number> => ({
   read: (text) => (!text.includes(".") && numberIn(text) >= 1 && numberIn(text) <= most ? numberIn(text) : undefined)
 })
 
+const dollars: Kind<number> = {
+  expected: "a number of US dollars above 0, such as 2.50",
+  read: (text) => numberIn(text.replace(/^\$/, "")) || undefined
+}
+
 const seconds: Kind<Duration.Duration> = {
   expected: `a number of seconds above 0 and up to ${maxSeconds}`,
   read: (text) => (numberIn(text) > 0 && numberIn(text) <= maxSeconds ? Duration.seconds(numberIn(text)) : undefined)
@@ -126,6 +131,7 @@ export const table = {
   memory: { key: "memory", kind: flag },
   snapshots: { key: "snapshots", kind: flag },
   tokenBudget: { key: "token_budget", kind: count() },
+  costBudget: { key: "cost_budget", kind: dollars },
   maxRounds: { key: "max_rounds", kind: count() },
   maxRequests: { key: "max_requests", kind: count() },
   contextTokens: { key: "context_tokens", kind: count() },

@@ -55,6 +55,8 @@ export interface DelegationOptions {
   readonly maxRequests?: number | undefined
   /** Tokens of a whole tree over the life of its root session. The default is no limit. */
   readonly tokenBudget?: number | undefined
+  /** The same, in US dollars. The host must then report `cost_usd` with its tokens, or the tree stops. */
+  readonly costBudget?: number | undefined
   /** Recorded for each new worker whose role names no model, and handed to each of its turns. */
   readonly childModel?: string | undefined
   /** The models that a call may choose with `model`, by the names that it knows them by. */
@@ -140,8 +142,8 @@ export const makeDelegation: (
     if (!Number.isInteger(parallel) || parallel < 1 || parallel > slotCount) {
       return yield* Effect.dieMessage(`parallel must be a whole number from 1 to ${slotCount}, not ${parallel}`)
     }
-    const { tokenBudget, childModel, modelAliases = {}, checkpoints = false, onChange } = options
-    const limits = { maxRounds, maxRequests, tokenBudget }
+    const { tokenBudget, costBudget, childModel, modelAliases = {}, checkpoints = false, onChange } = options
+    const limits = { maxRounds, maxRequests, tokenBudget, costBudget }
     const trees = yield* makeTrees({
       ...ports,
       limits,

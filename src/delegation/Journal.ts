@@ -68,6 +68,8 @@ export class Journal {
   lastMail = 0
   /** With checkpoints, the task of the root's latest turn, and what the tree has spent since it began. */
   task: { readonly id: string; isOpen: boolean; usage: Usage } | undefined
+  /** In US dollars. Unlike the root's `usage`, it goes on counting after a request of unknown price. */
+  spent = 0
   private lastDeleted: WorkerBranch | undefined
   private readonly store: Store
   private readonly entries: Log<Entry>
@@ -144,6 +146,7 @@ export class Journal {
     for (const entry of entries) {
       if (entry.type === "usage") {
         if (this.task !== undefined) this.task.usage = addRequest(this.task.usage, entry)
+        this.spent += entry.cost_usd ?? 0
         let branch: Branch | undefined = this.root
         for (let depth = 0; branch !== undefined; branch = branch.workers.get(entry.line[depth++] ?? "")) {
           branch.usage = addRequest(branch.usage, entry)

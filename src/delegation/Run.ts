@@ -12,7 +12,7 @@ import { Slots } from "./Slots.ts"
 import type { Transcript } from "./Transcript.ts"
 import type { Caller, Tree } from "./Tree.ts"
 import { clip } from "./text.ts"
-import type { Tokens } from "./Usage.ts"
+import { storable, type Tokens } from "./Usage.ts"
 import type { StoppedBy } from "./Worker.ts"
 import type { Merge, TurnId } from "./Workspace.ts"
 
@@ -30,9 +30,6 @@ export interface RunningTurn {
   /** What it is waiting on: `starting`, `model`, or a tool's name. */
   readonly activity: string
 }
-
-/** Anything but a count would make the journal unreadable once it was stored. */
-const count = (tokens: number): number => (Number.isFinite(tokens) ? Math.max(0, tokens) : 0)
 
 /** One turn of the root or of a worker, from the call until its slot has closed. A worker's row is its stored form. */
 export class Run<B extends Branch = Branch> implements RunningTurn {
@@ -82,7 +79,7 @@ export class Run<B extends Branch = Branch> implements RunningTurn {
     this.tree = tree
     this.branch = branch
     this.owner = run?.isOpen ? run : undefined
-    this.budget = new Budget(tree.runtime.limits, tree.journal.root, this.owner?.budget)
+    this.budget = new Budget(tree.runtime.limits, tree.journal, this.owner?.budget)
     this.childModel = this.owner?.childModel ?? tree.runtime.childModel
     this.sessionId = sessionId
     this.slots = branch === tree.journal.root ? tree.outside.slots : new Slots(tree.runtime.parallel)
@@ -186,7 +183,7 @@ export class Run<B extends Branch = Branch> implements RunningTurn {
   /** The request was made whether or not it can be stored, so it always counts against the limits. */
   charge(reported: Tokens): Effect.Effect<void> {
     const { journal } = this.tree
-    const tokens = { input_tokens: count(reported.input_tokens), output_tokens: count(reported.output_tokens) }
+    const tokens = storable(reported)
     const entries = [{ type: "usage", line: this.branch.line, ...tokens }] as const
     const store = this.tree.atomically(() => {
       this.budget.charge(tokens)

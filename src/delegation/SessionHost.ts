@@ -64,6 +64,8 @@ export interface Turn extends Acting {
   readonly history: ReadonlyArray<Message>
   /** The model that this worker started on, if one was named. */
   readonly model: string | undefined
+  /** When the turn will be stopped, in milliseconds on Effect's clock. A root's has no such time. */
+  readonly deadline?: number | undefined
   /** The subagent tools that this session may call. */
   readonly tools: ReadonlyArray<BoundTool>
   /** Run it before each model request, when every tool call so far has its result. */

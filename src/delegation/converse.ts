@@ -169,6 +169,7 @@ const askHost = Effect.fnUntraced(function* (conversation: Conversation) {
       prompt: sinceLastReply(transcript.added),
       history: first.messages,
       model,
+      deadline: run.deadline?.stopAt,
       tools,
       nextRound: Effect.suspend(() => {
         if (asksForRounds) return beginRound(conversation)

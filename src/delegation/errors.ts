@@ -132,7 +132,7 @@ export class BudgetExhausted extends Schema.TaggedError<BudgetExhausted>()("Budg
   child
 }) {
   override get message(): string {
-    return `The limit of ${this.limit} leaves no room for more work. Answer with what you have. Only the user can raise it (max_requests, max_rounds, token_budget) or start a new session.`
+    return `The limit of ${this.limit} leaves no room for more work. Answer with what you have. Only the user can raise it (max_requests, max_rounds, token_budget, cost_budget) or start a new session.`
   }
 }
 

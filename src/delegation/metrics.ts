@@ -12,6 +12,14 @@ const outcomes = Metric.frequency("subagent.outcomes", { description: "Delegatio
 const tokens = MetricKey.counter("subagent.tokens", { description: "Tokens used by all sessions", incremental: true })
 const inputTokens = Metric.fromMetricKey(MetricKey.tagged(tokens, "gen_ai.token.type", "input"))
 const outputTokens = Metric.fromMetricKey(MetricKey.tagged(tokens, "gen_ai.token.type", "output"))
+const cachedTokens = Metric.counter("subagent.cached_tokens", {
+  description: "Input tokens read from a provider's cache",
+  incremental: true
+})
+const cost = Metric.counter("subagent.cost_usd", {
+  description: "US dollars spent on requests of known price",
+  incremental: true
+})
 
 export const countSlotWait = (waitedSeconds: number): void => slotWait.unsafeUpdate(waitedSeconds, [])
 
@@ -20,9 +28,11 @@ export const countOutcome = (how: string, elapsedSeconds: number): void => {
   duration.unsafeUpdate(elapsedSeconds, [])
 }
 
-export const countTokens = ({ input_tokens, output_tokens }: Tokens): void => {
+export const countTokens = ({ input_tokens, output_tokens, cached_tokens = 0, cost_usd }: Tokens): void => {
   inputTokens.unsafeUpdate(input_tokens, [])
   outputTokens.unsafeUpdate(output_tokens, [])
+  cachedTokens.unsafeUpdate(cached_tokens, [])
+  if (cost_usd !== undefined) cost.unsafeUpdate(cost_usd, [])
 }
 
 const runningTurns = Metric.gauge("subagent.turns.running", {

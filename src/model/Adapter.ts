@@ -1,14 +1,22 @@
 import type * as Effect from "effect/Effect"
-import * as Either from "effect/Either"
+import type * as Either from "effect/Either"
 import type { AssistantMessage, Message } from "../delegation/Message.ts"
 import type { ToolDefinition } from "../delegation/Tool.ts"
 import type { Tokens } from "../delegation/Usage.ts"
 import type { Failure } from "./Failure.ts"
+import type { Counted } from "./prices.ts"
 
 export interface ModelRequest {
   /** `provider/name`, or a plain name when `baseUrl` is set. */
   readonly model: string
+  /** The instructions that every session in a workspace shares. */
   readonly system: string
+  /** Those that fewer sessions share, which follow. */
+  readonly systemTail?: string | undefined
+  /** Requests with the same key are sent to the same cache, where a provider has several. */
+  readonly cacheKey?: string | undefined
+  /** When the work will be stopped, on Effect's clock. A rate limit is waited out until then. */
+  readonly deadline?: number | undefined
   readonly messages: ReadonlyArray<Message>
   /** It may be empty although the history holds tool calls. */
   readonly tools: ReadonlyArray<ToolDefinition>
@@ -32,16 +40,20 @@ export interface ModelReply {
 export type Outcome = Either.Either<Omit<ModelReply, "tokens">, Failure>
 
 /** A call that was cut short cannot run, and the text before it was narration, so neither is kept. */
-export const outputLimited = (text: string, hasCalls: boolean): Outcome =>
-  Either.right({ message: { role: "assistant", text: hasCalls ? "" : text, calls: [] }, finish: "output_limit" })
+export const cutShort = (text: string, hasCalls: boolean): Omit<ModelReply, "tokens"> => ({
+  message: { role: "assistant", text: hasCalls ? "" : text, calls: [] },
+  finish: "output_limit"
+})
 
 /** Where an adapter reports on one request. Whatever follows the first `end` is ignored. */
 export interface Listener {
-  /** The model produced this many characters of text, reasoning or arguments. Nothing else holds off a stall. */
-  progress(characters: number): void
-  text(delta: string): void
-  usage(tokens: Tokens): void
-  end(outcome: Outcome): void
+  /** The model produced this many characters of text, reasoning or arguments. With 0, the server only showed life. */
+  readonly progress: (characters: number) => void
+  /** From now on the server may say nothing while the model works, as Ollama does until a call is whole. */
+  readonly expectSilence: () => void
+  readonly text: (delta: string) => void
+  readonly usage: (counted: Counted) => void
+  readonly end: (outcome: Outcome) => void
 }
 
 /** One request in flight. */
@@ -54,3 +66,10 @@ export interface Call {
 
 /** Makes one request in one protocol. Retries and time limits are not its concern. */
 export type Adapter = (request: ModelRequest, listener: Listener) => Call
+
+/** One model on one server. */
+export interface Client {
+  readonly adapter: Adapter
+  /** The window in tokens, from a server that tells it. Only its first response shows which server it is. */
+  readonly askWindow?: () => Promise<unknown>
+}

@@ -6,9 +6,11 @@ import * as Exit from "effect/Exit"
 import * as FiberId from "effect/FiberId"
 import type * as Scope from "effect/Scope"
 import { countProviderError } from "../delegation/metrics.ts"
-import { noTokens, type Tokens } from "../delegation/Usage.ts"
+import { noTokens, totalTokens } from "../delegation/Usage.ts"
 import type { Adapter, Call, Listener, ModelReply, ModelRequest, Outcome } from "./Adapter.ts"
 import { Failure } from "./Failure.ts"
+import type { Profile } from "./Profile.ts"
+import type { Counted } from "./prices.ts"
 import type { ModelSettings } from "./providers.ts"
 
 const defaultStall = Duration.minutes(2)
@@ -16,13 +18,16 @@ const defaultStall = Duration.minutes(2)
 const defaultFirstToken = Duration.minutes(5)
 const maxReplyCharacters = 8_000_000
 
+/** A server that shows life, or is known to keep silent, gets this many stall limits for each piece of output. */
+const stallsWhileWorking = 15
+
 interface Limits {
   readonly clock: Clock.Clock
   readonly stall: number
   readonly firstToken: number
 }
 
-type Resume = (exit: Exit.Exit<ModelReply, Failure>) => void
+type Resume = (exit: Exit.Exit<Omit<ModelReply, "tokens">, Failure>) => void
 
 /** One request, from its first byte to its outcome. */
 class Attempt implements Listener {
@@ -31,26 +36,39 @@ class Attempt implements Listener {
   readonly #limits: Limits
   readonly #resume: Resume
   state: "open" | "succeeded" | "failed" = "open"
-  tokens = noTokens
-  deadline: number
+  counted: Counted = noTokens
   #characters = 0
+  #outputAt: number
+  #heardAt: number
+  #maySilence = false
 
   constructor(adapter: Adapter, request: ModelRequest, limits: Limits, resume: Resume) {
     this.#resume = resume
     this.#request = request
     this.#limits = limits
-    this.deadline = limits.clock.unsafeCurrentTimeMillis() + limits.firstToken
+    this.#outputAt = this.#heardAt = limits.clock.unsafeCurrentTimeMillis()
     this.call = adapter(request, this)
   }
 
-  progress(characters: number): void {
+  get deadline(): number {
+    const { stall, firstToken } = this.#limits
+    const working = this.#outputAt + Math.max(firstToken, stall * stallsWhileWorking)
+    return this.#maySilence ? working : Math.min(working, this.#heardAt + (this.#characters === 0 ? firstToken : stall))
+  }
+
+  readonly progress = (characters: number): void => {
+    this.#heardAt = this.#limits.clock.unsafeCurrentTimeMillis()
     if (characters === 0) return
-    this.deadline = this.#limits.clock.unsafeCurrentTimeMillis() + this.#limits.stall
+    this.#outputAt = this.#heardAt
     this.#characters += characters
     if (this.#characters > maxReplyCharacters) this.end(Either.left(new Failure("oversized")))
   }
 
-  text(delta: string): void {
+  readonly expectSilence = (): void => {
+    this.#maySilence = true
+  }
+
+  readonly text = (delta: string): void => {
     try {
       if (this.state === "open" && delta !== "") this.#request.onText?.(delta)
     } catch (defect) {
@@ -59,24 +77,23 @@ class Attempt implements Listener {
     }
   }
 
-  usage(tokens: Tokens): void {
-    this.tokens = tokens
+  readonly usage = (counted: Counted): void => {
+    // A provider package reports zeros for a stream that broke before its usage came.
+    if (totalTokens(counted) > 0 || counted.cost_usd) this.counted = counted
   }
 
-  end(outcome: Outcome): void {
-    this.#settle(Exit.fromEither(Either.map(outcome, (reply) => ({ ...reply, tokens: this.tokens }))))
-  }
+  readonly end = (outcome: Outcome): void => this.#settle(Exit.fromEither(outcome))
 
   stall(): void {
-    const limit = this.#characters === 0 ? this.#limits.firstToken : this.#limits.stall
-    this.call.cut(new Failure("stalled", { detail: `The model produced nothing for ${limit / 1000}s` }))
+    const seconds = Math.round(this.deadline - this.#outputAt) / 1000
+    this.call.cut(new Failure("stalled", { detail: `The model produced nothing for ${seconds}s` }))
   }
 
   abandon(): void {
     this.#settle(Exit.interrupt(FiberId.none))
   }
 
-  #settle(exit: Exit.Exit<ModelReply, Failure>): void {
+  #settle(exit: Parameters<Resume>[0]): void {
     if (this.state !== "open") return
     this.state = Exit.isSuccess(exit) ? "succeeded" : "failed"
     if (Exit.isFailure(exit) && exit.cause._tag === "Fail") countProviderError(exit.cause.error.kind)
@@ -84,7 +101,11 @@ class Attempt implements Listener {
   }
 }
 
-export type RunAttempt = (adapter: Adapter, request: ModelRequest) => Effect.Effect<ModelReply, Failure>
+export type RunAttempt = (
+  adapter: Adapter,
+  request: ModelRequest,
+  profile: Profile
+) => Effect.Effect<ModelReply, Failure>
 
 /**
  * Runs single requests under the stall and size limits. However one ends, it is closed and then its usage is reported.
@@ -121,23 +142,30 @@ export const makeAttempts = Effect.fnUntraced(function* (
     })
   )
 
-  const release = (attempt: Attempt, request: ModelRequest): Effect.Effect<void> => {
+  const release = (attempt: Attempt, profile: Profile): Effect.Effect<unknown> => {
     live.delete(attempt)
     attempt.abandon()
     const closed = attempt.call.release(attempt.state === "succeeded")
-    if (closed === undefined) return request.onUsage(attempt.tokens)
-    return Effect.promise(() => closed).pipe(Effect.flatMap(() => request.onUsage(attempt.tokens)))
+    const listed = attempt.counted === noTokens ? undefined : profile.learn()
+    return (closed ?? listed) === undefined ? Effect.void : Effect.promise(() => Promise.all([closed, listed]))
   }
 
-  return (adapter, request) =>
+  return (adapter, request, profile) =>
     Effect.suspend(() => {
       let attempt: Attempt | undefined
-      const reply = Effect.async<ModelReply, Failure>((resume) => {
+      let tokens = noTokens
+      const reply = Effect.async<Omit<ModelReply, "tokens">, Failure>((resume) => {
         if (isClosed) return resume(Effect.interrupt)
         attempt = new Attempt(adapter, request, limits, resume)
         live.add(attempt)
         anyLive.unsafeOpen()
       })
-      return Effect.onExit(reply, () => (attempt === undefined ? Effect.void : release(attempt, request)))
+      const report = (ended: Attempt): Effect.Effect<void> =>
+        Effect.flatMap(release(ended, profile), () => {
+          if (ended.counted !== noTokens) tokens = profile.priced(ended.counted)
+          return request.onUsage(tokens)
+        })
+      const reported = Effect.onExit(reply, () => (attempt === undefined ? Effect.void : report(attempt)))
+      return Effect.map(reported, (reply) => ({ ...reply, tokens }))
     })
 })

@@ -1,7 +1,9 @@
 import { setMaxListeners } from "node:events"
 import type { Agent, ClientRequest } from "node:http"
+import { unescape } from "node:querystring"
 import { urlToHttpOptions } from "node:url"
-import type { Fields } from "./json.ts"
+import * as Redacted from "effect/Redacted"
+import { type Fields, fieldsOf, parseJson } from "./json.ts"
 import type { Remote } from "./providers.ts"
 
 /** Gets one response. The first call to `end` is the one that counts, with an error if the body did not arrive whole. */
@@ -21,11 +23,22 @@ export interface Exchange {
 /** The keep-alive connections to one server. Redirects are not followed. */
 export interface Connections {
   post(path: string, headers: Record<string, string>, body: string, receiver: Receiver): Exchange
+  /** A JSON object about the server. It is empty if none came in a few seconds, for whatever reason. */
+  get(path: string): Promise<Fields>
+  /** The `Server` header of the latest response. */
+  software(): unknown
   close(): void
 }
 
 const maxResponseBytes = 64 * 1024 * 1024
 const lingerMillis = 1000
+const getMillis = 3000
+
+export const authorization = ({ key, url }: Remote): Record<string, string> => {
+  if (key !== undefined) return { authorization: `Bearer ${Redacted.value(key)}` }
+  if (url.username === "") return {}
+  return { authorization: `Basic ${Buffer.from(unescape(`${url.username}:${url.password}`)).toString("base64")}` }
+}
 
 /** The timeout bounds connecting, and keeps an idle connection for the length of a slow tool call. */
 const pooling = { keepAlive: true, timeout: 30_000 }
@@ -37,7 +50,8 @@ export const proxyAgent = async (proxy: string, isSecure: boolean, signal: Abort
     : new (await import("http-proxy-agent")).HttpProxyAgent(proxy, { ...pooling, signal })
 }
 
-export const connect = async ({ url, proxy }: Remote): Promise<Connections> => {
+export const connect = async (route: Remote): Promise<Connections> => {
+  const { url, proxy } = route
   const isSecure = url.protocol === "https:"
   // On Node 22 and later, an import of node:http also loads fetch and WebSocket.
   const http = process.getBuiltinModule(isSecure ? "node:https" : "node:http") as typeof import("node:http")
@@ -46,8 +60,16 @@ export const connect = async ({ url, proxy }: Remote): Promise<Connections> => {
   const agent = proxy === undefined ? new http.Agent(pooling) : await proxyAgent(proxy, isSecure, closing.signal)
   const { hostname, port } = urlToHttpOptions(url)
 
-  const post: Connections["post"] = (path, headers, body, receiver) => {
+  let software: unknown
+
+  const exchange = (
+    method: string,
+    ...[path, headers, content, receiver]: Parameters<Connections["post"]>
+  ): Exchange => {
     let request: ClientRequest
+    /** Undefined once a response has begun. */
+    let body: string | undefined = content
+    content = ""
     let isAbandoned = false
     let bytes = 0
     const close = (): void => {
@@ -59,8 +81,9 @@ export const connect = async ({ url, proxy }: Remote): Promise<Connections> => {
       close()
     }
     const send = (isFirst: boolean): void => {
-      request = http.request({ agent, hostname, port, path, headers, method: "POST" }, (response) => {
-        body = ""
+      request = http.request({ agent, hostname, port, path, headers, method }, (response) => {
+        body = undefined
+        software = response.headers.server
         receiver.head(response.statusCode ?? 0, response.statusCode === 200 ? {} : response.headers)
         response.on("error", fail).on("end", () => receiver.end())
         response.on("data", (chunk: Buffer) => {
@@ -74,7 +97,7 @@ export const connect = async ({ url, proxy }: Remote): Promise<Connections> => {
         if (statusCode !== 200) fail(new Error(`The proxy refused a tunnel with HTTP ${statusCode}`))
       })
       request.on("error", (error) => {
-        if (isAbandoned || !isFirst || !request.reusedSocket || body === "") return fail(error)
+        if (isAbandoned || !isFirst || !request.reusedSocket || body === undefined) return fail(error)
         // The server had closed this connection, as llama.cpp does after each stream, and so probably the others.
         for (const socket of Object.values(agent.freeSockets).flat()) socket?.destroy()
         send(false)
@@ -88,8 +111,25 @@ export const connect = async ({ url, proxy }: Remote): Promise<Connections> => {
     return { close, linger }
   }
 
+  const get = (path: string): Promise<Fields> =>
+    new Promise((resolve) => {
+      const chunks: Array<Uint8Array> = []
+      const end = (): void => {
+        clearTimeout(timer)
+        resolve(fieldsOf(parseJson(Buffer.concat(chunks).toString())))
+      }
+      const asked = exchange("GET", path, authorization(route), "", {
+        head() {},
+        data: (chunk) => chunks.push(chunk),
+        end
+      })
+      const timer = setTimeout(() => asked.close(), getMillis)
+    })
+
   return {
-    post,
+    post: (...request) => exchange("POST", ...request),
+    get,
+    software: () => software,
     close() {
       closing.abort()
       agent.destroy()

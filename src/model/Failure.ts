@@ -8,11 +8,15 @@ const kinds = {
   connection: { passing: true, says: "the connection failed", advice: "Check that the server is up and reachable." },
   stalled: { passing: true, says: "the reply stalled", advice: later },
   cut: { passing: true, says: "the reply ended before it was finished", advice: later },
-  garbled: { passing: true, says: "the reply is not a model's", advice: "Check the base URL and any proxy." },
+  garbled: {
+    passing: true,
+    says: "the reply is not a model's",
+    advice: "Check the base URL and any proxy. For a Chat Completions server, set SUBAGENT_BASE_URL."
+  },
   busy: { passing: true, says: "the provider is rate limiting", advice: later },
   server: { passing: true, says: "the provider reported an error", advice: later },
   /** The adapter has changed what it sends, so the next attempt needs no delay. */
-  adapted: { passing: true, says: "the server refused an optional field", advice: later },
+  adapted: { passing: true, says: "the server wants the request in another form", advice: later },
   overflow: { passing: false, says: "the request is too long", advice: "Shorten it." },
   quota: { passing: false, says: "the quota is used up", advice: "Check the account's credit and limits." },
   denied: { passing: false, says: "access was denied", advice: "Check the API key." },
@@ -73,6 +77,10 @@ const outOfCredit = anyOf(
 /** Gemini words its per-minute limits like an empty account. */
 const clearsSoon = /per.?minute|retry in \d/i
 
+/** The model wrote a call or JSON that the provider could not parse. Another sample will differ. */
+const badSample =
+  /tool_use_failed|output_parse_failed|json_validate_failed|failed_generation|(error parsing|failed to parse) tool.call/i
+
 /** The statuses that go with error types, for an error that arrives inside a stream. */
 const statusByType: ReadonlyArray<readonly [RegExp, number]> = [
   [/rate_?limit|resource_exhausted|quota/i, 429],
@@ -87,6 +95,8 @@ const statusIn = (error: Fields): number => {
 }
 
 const kindOf = (status: number, text: string): keyof typeof kinds => {
+  // Such an error quotes the model, whose words could match anything below.
+  if (badSample.test(text)) return "server"
   if (status === 402 || (status < 500 && outOfCredit.test(text) && !clearsSoon.test(text))) return "quota"
   // OpenAI answers 429 to a request that is larger than a whole minute's allowance, and waiting cannot help that.
   if (status === 429) return /request too large/i.test(text) ? "overflow" : "busy"

@@ -3,22 +3,35 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Redacted from "effect/Redacted"
 import { clip } from "../delegation/text.ts"
-import type { Adapter, ModelReply, ModelRequest } from "./Adapter.ts"
+import { type Tokens, totalTokens } from "../delegation/Usage.ts"
+import { type Client, cutShort, type ModelReply, type ModelRequest } from "./Adapter.ts"
 import { makeAttempts } from "./Attempt.ts"
+import { withAlternation } from "./alternation.ts"
 import { type Connections, connect } from "./Connections.ts"
-import { ContextOverflow, type ModelError, ModelFailed } from "./errors.ts"
+import { formsWithoutCalls } from "./caching.ts"
+import { ContextOverflow, type ModelError, ModelFailed, ModelNotConfigured } from "./errors.ts"
+import { Profile } from "./Profile.ts"
 import { endpointOf, type ModelSettings, type Route, routeOf } from "./providers.ts"
-import { type Cooldown, type GaveUp, withRetries } from "./retry.ts"
+import { type GaveUp, withRetries } from "./retry.ts"
+import { Throttle } from "./Throttle.ts"
 
 export type { ModelReply, ModelRequest } from "./Adapter.ts"
 export { ContextOverflow, type ModelError, ModelFailed, ModelNotConfigured } from "./errors.ts"
 export { checkModel, type ModelSettings, providerKeyNames } from "./providers.ts"
 
+type Generate = (request: ModelRequest) => Effect.Effect<ModelReply, ModelError>
+
 export class Model extends Context.Tag("effect-subagent/Model")<
   Model,
   {
     /** One whole reply, retried as needed. Interrupting it closes the request, and returns once that is closed. */
-    readonly generate: (request: ModelRequest) => Effect.Effect<ModelReply, ModelError>
+    readonly generate: Generate
+    /** Refuses a model that is not configured, or that has no price when there is a `costBudget`. */
+    readonly check: (model: string) => Effect.Effect<unknown, ModelNotConfigured>
+    /** In tokens. Unless the operator has set it, it is known after the model's first response at the earliest. */
+    readonly windowOf: (model: string) => number | undefined
+    /** In US dollars, for a model that has answered and has a price. */
+    readonly costOf: (model: string, tokens: Tokens) => number | undefined
   }
 >() {
   /** Loads and connects nothing until the first request. Closing it interrupts its requests and ends its connections. */
@@ -35,10 +48,10 @@ const presentable = (detail: Redacted.Redacted, route: Route): string => {
   return clip(words.replace(/[\s\p{Cc}]+/gu, " ").trim(), maxDetail).replace(/[^.!?…]$/, "$&.")
 }
 
-const errorOf = (model: string, route: Route, { failure, attempts, advice }: GaveUp): ModelError => {
+const errorOf = (model: string, route: Route, { failure, attempts, advice }: GaveUp, window?: number): ModelError => {
   const { kind, status, message } = failure
   const facts = { model, kind, ...(status !== undefined && { status }), detail: presentable(failure.detail, route) }
-  if (kind === "overflow") return new ContextOverflow(facts)
+  if (kind === "overflow") return new ContextOverflow({ ...facts, ...(window !== undefined && { window }) })
   return new ModelFailed({ ...facts, reason: message, advice: `${advice} (${endpointOf(route)})`, attempts })
 }
 
@@ -54,11 +67,18 @@ const inSpan = (reply: Effect.Effect<ModelReply, GaveUp>, route: Route): Effect.
         Effect.sync(() => {
           span.attribute("gen_ai.usage.input_tokens", tokens.input_tokens)
           span.attribute("gen_ai.usage.output_tokens", tokens.output_tokens)
+          if (tokens.cached_tokens) span.attribute("gen_ai.usage.cache_read.input_tokens", tokens.cached_tokens)
         }),
       onFailure: ({ failure }) => Effect.sync(() => span.attribute("error.type", failure.kind))
     })
   )
 }
+
+/** Over Responses, llama.cpp calls a reply complete although it filled the window or the output limit. */
+const cutIfFull = (reply: ModelReply, window: number | undefined, maxOutput = Infinity): ModelReply =>
+  window !== undefined && (totalTokens(reply.tokens) === window || reply.tokens.output_tokens === maxOutput)
+    ? { ...reply, ...cutShort(reply.message.text, reply.message.calls.length > 0) }
+    : reply
 
 const remember = <A>(cache: Map<string, A>, key: string, make: () => A): A => {
   const value = cache.get(key) ?? make()
@@ -68,35 +88,93 @@ const remember = <A>(cache: Map<string, A>, key: string, make: () => A): A => {
 
 const make = Effect.fnUntraced(function* (settings: ModelSettings) {
   const servers = new Map<string, Promise<Connections>>()
-  const cooldowns = new Map<string, Cooldown>()
-  const models = new Map<string, Model["Type"]["generate"]>()
+  const throttles = new Map<string, Throttle>()
+  const clients = new Map<string, Promise<Client>>()
+  const profiles = new Map<string, Profile>()
+  const models = new Map<string, Generate>()
   yield* Effect.addFinalizer(() =>
     Effect.promise(() => Promise.allSettled([...servers.values()].map(async (server) => (await server).close())))
   )
 
   const attempt = yield* makeAttempts(settings)
 
-  const load = async (route: Route): Promise<Adapter> => {
-    if (route.protocol === "own") return (await import("./sdk/adapter.ts")).sdkAdapter(route.model, settings)
-    const connections = await remember(servers, route.url.origin, () => connect(route))
-    if (route.protocol === "chat") return (await import("./chat/adapter.ts")).chatAdapter(route, connections, settings)
-    return (await import("./sdk/hosted.ts")).hostedAdapter(route, connections, settings)
+  const connectTo = async (route: Route): Promise<Client> => {
+    if (route.protocol === "own")
+      return { adapter: (await import("./sdk/adapter.ts")).sdkAdapter(route.model, settings) }
+    const connections = await remember(servers, `${route.provider} ${route.url.origin}`, () => connect(route))
+    // Ollama speaks the other two protocols as well, and cuts a long prompt as silently there.
+    if (route.protocol === "chat" || route.url.port === "11434")
+      return (await import("./chat/adapter.ts")).chatClient(route, connections, settings)
+    return (await import("./sdk/hosted.ts")).hostedClient(route, connections, settings)
   }
 
-  const generator = (route: Route, adapter: Adapter): Model["Type"]["generate"] => {
-    const cooldown = remember(cooldowns, route.provider, () => ({ until: 0 }))
-    return (request) => {
-      const reply = withRetries(attempt(adapter, request), request, cooldown, settings.maxAttempts)
+  const profileOf = (model: string, route: Route): Profile =>
+    remember(profiles, model, () => new Profile(model, route, settings))
+
+  const generator = (route: Route, client: Client, profile: Profile): Generate => {
+    const throttle = remember(throttles, route.provider, () => new Throttle())
+    const adapter = withAlternation(client.adapter)
+    let isAsked = client.askWindow === undefined
+    const askWindow = Effect.promise(async () => {
+      const window = await client.askWindow?.()
+      if (typeof window === "number" && window > 0) profile.served = window
+      isAsked = true
+    })
+
+    const once: Generate = (request) =>
       // The span ends before the error is given the provider's words, which can quote the prompt.
-      return Effect.mapError(inSpan(reply, route), (gaveUp) => errorOf(request.model, route, gaveUp))
+      Effect.matchEffect(
+        inSpan(withRetries(attempt(adapter, request, profile), request, throttle, settings.maxAttempts), route),
+        {
+          onSuccess: (reply) =>
+            Effect.map(isAsked ? Effect.void : askWindow, () =>
+              cutIfFull(reply, profile.served, settings.maxOutputTokens)
+            ),
+          onFailure: (gaveUp): Effect.Effect<never, ModelError> => {
+            if (gaveUp.failure.kind !== "overflow") return Effect.fail(errorOf(request.model, route, gaveUp))
+            profile.overflowed(gaveUp.failure)
+            return Effect.flatMap(askWindow, () =>
+              Effect.fail(errorOf(request.model, route, gaveUp, profile.served ?? profile.window))
+            )
+          }
+        }
+      )
+
+    return (request) => {
+      const forms = formsWithoutCalls(request, route.name)
+      if (forms === undefined) return once(request)
+      return Effect.flatMap(once(forms[0]), (reply) => {
+        if (reply.message.calls.length === 0) return Effect.succeed(reply)
+        request.onRetry?.({ attempt: 1, reason: "the model called a tool when it had none", delayMs: 0 })
+        return once(forms[1])
+      })
     }
   }
 
-  const firstUse = Effect.fnUntraced(function* (request: ModelRequest) {
-    const route = yield* routeOf(settings, request.model)
-    const adapter = yield* Effect.promise(() => load(route))
-    return yield* remember(models, request.model, () => generator(route, adapter))(request)
+  const check = Effect.fnUntraced(function* (model: string) {
+    const route = yield* routeOf(settings, model)
+    if (settings.costBudget === undefined) return route
+    const profile = profileOf(model, route)
+    yield* Effect.promise(async () => profile.learn())
+    if (profile.isPriced) return route
+    return yield* new ModelNotConfigured({
+      problem: `cost_budget is set, and ${model} has no known price`,
+      fix: `Give its input and output prices under [prices.${JSON.stringify(model)}] in config.toml, or use token_budget`
+    })
   })
 
-  return Model.of({ generate: (request) => Effect.suspend(() => (models.get(request.model) ?? firstUse)(request)) })
+  const firstUse = Effect.fnUntraced(function* (request: ModelRequest) {
+    const route = yield* check(request.model)
+    const client = yield* Effect.promise(() => remember(clients, request.model, () => connectTo(route)))
+    return yield* remember(models, request.model, () => generator(route, client, profileOf(request.model, route)))(
+      request
+    )
+  })
+
+  return Model.of({
+    generate: (request) => Effect.suspend(() => (models.get(request.model) ?? firstUse)(request)),
+    check,
+    windowOf: (model) => profiles.get(model)?.window ?? settings.contextTokens,
+    costOf: (model, tokens) => profiles.get(model)?.costOf(tokens)
+  })
 })

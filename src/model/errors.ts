@@ -11,9 +11,14 @@ const fields = {
 }
 
 /** The provider refused the request as too long. It is never retried: shorten the history and ask again. */
-export class ContextOverflow extends Schema.TaggedError<ContextOverflow>()("ContextOverflow", fields) {
+export class ContextOverflow extends Schema.TaggedError<ContextOverflow>()("ContextOverflow", {
+  ...fields,
+  /** In tokens, if it is known. */
+  window: Schema.optional(Schema.Number)
+}) {
   override get message(): string {
-    return `The request is too long for ${this.model}: ${this.detail} Shorten it, or use a model with a larger context.`
+    const window = this.window === undefined ? "" : `, whose context window is ${this.window} tokens`
+    return `The request is too long for ${this.model}${window}: ${this.detail} Shorten it, or use a larger window: Ollama takes one from context_tokens, and llama.cpp from -c.`
   }
 }
 

@@ -3,6 +3,7 @@ import type * as Duration from "effect/Duration"
 import * as Either from "effect/Either"
 import * as Redacted from "effect/Redacted"
 import { ModelNotConfigured } from "./errors.ts"
+import type { Price } from "./prices.ts"
 
 export interface ModelSettings {
   /** A Chat Completions server. With it, a model's name is sent as it is. */
@@ -19,6 +20,11 @@ export interface ModelSettings {
   readonly firstToken?: Duration.DurationInput | undefined
   readonly maxAttempts?: number | undefined
   readonly maxOutputTokens?: number | undefined
+  readonly contextTokens?: number | undefined
+  /** By model, for those that neither their provider nor the table prices. */
+  readonly prices?: Readonly<Record<string, Price>> | undefined
+  /** With one, a model that has no price is refused. */
+  readonly costBudget?: number | undefined
 }
 
 /** A model on a server that we connect to ourselves. */
@@ -114,7 +120,7 @@ const keyIn = (variable: string, value = ""): Checked<Redacted.Redacted | undefi
   return Either.right(key === "" ? undefined : Redacted.make(key))
 }
 
-const isLoopback = ({ hostname }: URL): boolean =>
+export const isLoopback = ({ hostname }: URL): boolean =>
   /^((.+\.)?localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1?\])$/.test(hostname)
 
 /** An entry of `NO_PROXY` is `*`, or a host with its subdomains, on one port or on all. */

@@ -22,7 +22,7 @@ import { makeSessionIds, thisProgram } from "./sessionIds.ts"
 /** `home`, `parallel` and the limits override the environment and `config.toml`. */
 export interface SubagentOptions
   extends Callbacks,
-    Pick<DelegationOptions, "parallel" | "maxRounds" | "maxRequests" | "tokenBudget"> {
+    Pick<DelegationOptions, "parallel" | "maxRounds" | "maxRequests" | "tokenBudget" | "costBudget"> {
   /** Where sessions, workers and logs are kept. The default is the state home of the `subagent` command. */
   readonly home?: string | undefined
   /**
@@ -74,8 +74,15 @@ const loggingTo = (log: (line: string) => void, { logFormat }: Settings): Pick<T
 export const makeParents: (
   options: SubagentOptions
 ) => Effect.Effect<Parents, InvalidSettings | StorageFailed, Scope.Scope> = Effect.fnUntraced(function* (options) {
-  const { parallel, maxRounds, maxRequests, tokenBudget, tier, log } = options
-  const settings = yield* loadSettings({ home: options.home, parallel, maxRounds, maxRequests, tokenBudget })
+  const { parallel, maxRounds, maxRequests, tokenBudget, costBudget, tier, log } = options
+  const settings = yield* loadSettings({
+    home: options.home,
+    parallel,
+    maxRounds,
+    maxRequests,
+    tokenBudget,
+    costBudget
+  })
   const home = yield* openHome(settings.home)
   // With no environment there is no exporter, whose timer would keep the process alive.
   const { observe } = log === undefined ? yield* makeTelemetry({ ...settings, env: {} }) : loggingTo(log, settings)

@@ -25,6 +25,8 @@ export interface Work {
   readonly reportUsage: (tokens: {
     readonly input_tokens?: number | undefined
     readonly output_tokens?: number | undefined
+    readonly cached_tokens?: number | undefined
+    readonly cost_usd?: number | undefined
   }) => Promise<void>
 }
 

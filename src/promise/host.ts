@@ -49,7 +49,9 @@ const settled = <A>(
         // At a limit this interrupts itself, and the signal is how a promise hears of that.
         report(() =>
           Effect.asVoid(
-            Effect.exit(reportUsage({ input_tokens: used.input_tokens ?? 0, output_tokens: used.output_tokens ?? 0 }))
+            Effect.exit(
+              reportUsage({ ...used, input_tokens: used.input_tokens ?? 0, output_tokens: used.output_tokens ?? 0 })
+            )
           )
         )
     }

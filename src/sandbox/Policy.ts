@@ -78,15 +78,9 @@ export const checkWorkspace = (
     return isWithin(stateHome, workspace) ? refuse(`contains the state home ${stateHome}`, move) : Effect.void
   })
 
-/** A worker is told its path with its task, so that siblings have one system prompt. */
-const describeScratch = ({ scratch, scratchesAbove }: Policy): string =>
-  scratchesAbove.length === 0
-    ? `Your scratch folder is ${scratch}. Pass a file to a worker by its path there, as /tmp is private.`
-    : "Pass a file to your parent or a worker by its path in your scratch folder, as /tmp is private."
-
-/** What a model needs to know of its tier, for the system prompt. */
+/** What a model needs to know of its tier, for the system prompt. It is the same for every session in that tier. */
 export const describePolicy = (policy: Policy): string => {
-  const scratch = describeScratch(policy)
+  const scratch = "Pass files to other agents through your scratch folder, as /tmp is private."
   const network = hasNetwork(policy) ? "" : ", and commands have no network"
   switch (policy.tier) {
     case "read-only":

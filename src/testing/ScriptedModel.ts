@@ -145,6 +145,8 @@ const serve = Effect.fnUntraced(function* (
   }
 
   const server = createServer({ noDelay: true, keepAliveTimeout: 600_000 }, (incoming, response) => {
+    // A client may ask what kind of server this is, which is no model request.
+    if (incoming.method === "GET") return void response.writeHead(404).end()
     const chunks: Array<Buffer> = []
     incoming.on("data", (chunk: Buffer) => chunks.push(chunk))
     incoming.on("end", () => {

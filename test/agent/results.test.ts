@@ -53,7 +53,12 @@ describe("a child's outcome", () => {
       const midCall = yield* outcomeOf(() =>
         Reply.outputLimit("Now I will write it.", [{ name: "write", args: '{"path":"a' }])
       )
-      expect(midCall.outcome).toMatchObject({ stop: "output_limit", answer: "", evidence: { files_edited: [] } })
+      expect(midCall.outcome).toMatchObject({
+        stop: "output_limit",
+        rounds: 3,
+        answer: "Its reply was cut off at the output limit.",
+        evidence: { files_edited: [] }
+      })
     })
   )
 
@@ -202,7 +207,7 @@ describe("spending", () => {
       const stuck = yield* nextEvent(agent, "s", (event) => event.type === "delta")
       const run = yield* Effect.fork(agent.run({ prompt: "0", cwd: workspace, sessionId: "s" }))
       yield* Effect.zipRight(stuck, TestClock.adjust("5 seconds"))
-      expect((yield* Fiber.join(run)).usage).toEqual({ ...model.usage(), requests: 8 })
+      expect((yield* Fiber.join(run)).usage).toEqual({ ...model.usage(), requests: 8, cached_tokens: 0 })
     })
   )
 })

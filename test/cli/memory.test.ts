@@ -88,9 +88,11 @@ describe("notes", () => {
       expect(stored()).toContain("lesson of job")
       expect((yield* subagent(["rm", "scout"])).code).toBe(0)
       expect(stored()).not.toContain("lesson of job")
-      expect(yield* turn("a", "more")).toContain("lesson of root\nlesson of other")
+      expect(yield* turn("new")).toContain("lesson of root\nlesson of other")
 
       yield* agent.remove("a")
+      expect(yield* turn("new")).not.toContain("lesson of root")
+      yield* agent.remove("new")
       expect(stored()).not.toContain("lesson of root")
       mkdirSync(join(base, "elsewhere"))
       expect(yield* turn("a", "foreign", join(base, "elsewhere"))).not.toContain("lesson")

@@ -62,6 +62,7 @@ describe("settings", () => {
         configFound: false,
         env: { HOME },
         modelAliases: {},
+        prices: {},
         sandbox: "workspace-write",
         network: false,
         readPaths: [],

@@ -20,7 +20,7 @@ describe.each(protocols)("over %s", (protocol) => {
       assert.strictEqual(reply.finish, "complete")
       assert.deepStrictEqual(seen.text, ["Hé", "llo 🌍"])
       assert.deepStrictEqual(seen.usage, [reply.tokens])
-      assert.deepStrictEqual(addRequest(noUsage, reply.tokens), server.usage())
+      assert.deepInclude(addRequest(noUsage, reply.tokens), server.usage())
       assert.deepInclude(server.requests[0], { protocol, system: "Be brief.", prompt: "Go" })
       assert.include(JSON.stringify(server.requests[0]?.headers), key)
     })

@@ -189,7 +189,7 @@ it.scoped.each([
   data({ usage: { prompt_tokens: 7, completion_tokens: 1, total_tokens: 10 } })
 ])("usage is found wherever it is put (%#)", (chunk) =>
   Effect.map(replyTo(hello + delta({}, "stop") + chunk + done), ({ tokens }) =>
-    assert.deepStrictEqual(tokens, { input_tokens: 7, output_tokens: 3 })
+    assert.deepStrictEqual(tokens, { input_tokens: 7, output_tokens: 3, cached_tokens: 0 })
   )
 )
 

@@ -250,7 +250,10 @@ it.scoped("an embedder's own model is used first, and must finish", () =>
       languageModels: { [models.chat]: mine }
     })
     const reply = yield* ask()
-    assert.deepStrictEqual([reply.message.text, reply.tokens], ["Mine", { input_tokens: 7, output_tokens: 3 }])
+    assert.deepStrictEqual(
+      [reply.message.text, reply.tokens],
+      ["Mine", { input_tokens: 7, output_tokens: 3, cached_tokens: 0 }]
+    )
     parts.pop()
     assert.include((yield* Effect.flip(ask())).message, "before it was finished")
     assert.isEmpty(server.requests)

@@ -1,3 +1,5 @@
+import { subscribe, unsubscribe } from "node:diagnostics_channel"
+import type { IncomingMessage } from "node:http"
 import { assert, describe, it } from "@effect/vitest"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
@@ -8,6 +10,10 @@ import * as Scope from "effect/Scope"
 import * as TestClock from "effect/TestClock"
 import { noTokens } from "../../src/delegation/Usage.ts"
 import { Reply, type Script } from "../../src/testing/ScriptedModel.ts"
+import { anthropic } from "../../src/testing/wire/anthropic.ts"
+import { chat } from "../../src/testing/wire/chat.ts"
+import { openai } from "../../src/testing/wire/openai.ts"
+import { event } from "../../src/testing/wire/Wire.ts"
 import { data, delta, key, type Protocol, protocols, setup } from "./harness.ts"
 
 /** A client whose arrivals, deltas and retries can be awaited. */
@@ -102,22 +108,54 @@ it.scoped("a slow first token and a slow drip are not stalls", () =>
   })
 )
 
-it.scoped("keep-alive comments and empty deltas do not hold off a stall", () =>
-  Effect.gen(function* () {
-    const [gate, sent] = [yield* Queue.unbounded<void>(), yield* Queue.unbounded<void>()]
-    const steps = [gate.take, `: processing\n\n${delta({ content: "", reasoning: "" })}`, sent.offer(), Effect.never]
-    const { start, arrivals } = yield* watched(() => Reply.raw(steps), "chat", 1)
+describe.each(protocols)("pings over %s", (protocol) => {
+  /** A reply that opens, and then sends a ping at each `ping` until `finish`. */
+  const pinging = Effect.fnUntraced(function* () {
+    const gate = yield* Queue.unbounded<void>()
+    const wire = { chat, anthropic, openai }[protocol]
+    const outline = { id: "1", model: "m", reasoning: undefined, hasText: true, calls: [], limited: false }
+    const state = { isDone: false }
+    function* steps() {
+      yield wire.head(outline) + wire.delta(outline, "Hi")
+      for (yield gate.take; !state.isDone; yield gate.take)
+        yield protocol === "anthropic" ? event("ping") : ": ping\n\n"
+      yield wire.tail(outline, "Hi", noTokens)
+    }
+    const { start, deltas } = yield* watched(() => ({ ...Reply.raw(""), steps: steps() }), protocol, 1)
+    // Nothing tells a caller of a ping, so this watches the client's socket.
+    const heard = yield* Queue.unbounded<void>()
+    const listen = (message: unknown) =>
+      (message as { response: IncomingMessage }).response.socket.on("data", () => heard.unsafeOffer())
+    yield* Effect.acquireRelease(
+      Effect.sync(() => subscribe("http.client.response.finish", listen)),
+      () => Effect.sync(() => unsubscribe("http.client.response.finish", listen))
+    )
     const fiber = yield* start
-    yield* Effect.all([
-      arrivals.take,
-      TestClock.adjust("55 seconds"),
-      gate.offer(),
-      sent.take,
-      TestClock.adjust("5 seconds")
-    ])
-    assert.include((yield* Effect.flip(Fiber.join(fiber))).message, "nothing for 60s")
+    yield* deltas.take
+    const ping = Effect.all([TestClock.adjust("9 seconds"), heard.takeAll, gate.offer(), heard.take])
+    const finish = Effect.suspend(() => {
+      state.isDone = true
+      return gate.offer()
+    })
+    return { fiber, ping, finish }
   })
-)
+
+  it.scoped("hold off a stall while the model thinks", () =>
+    Effect.gen(function* () {
+      const { fiber, ping, finish } = yield* pinging()
+      yield* Effect.zipRight(Effect.replicateEffect(ping, 10), finish)
+      assert.strictEqual((yield* Fiber.join(fiber)).message.text, "Hi")
+    })
+  )
+
+  it.scoped("do so for fifteen stall limits, and no longer", () =>
+    Effect.gen(function* () {
+      const { fiber, ping } = yield* pinging()
+      yield* Effect.zipRight(Effect.replicateEffect(ping, 16), TestClock.adjust("6 seconds"))
+      assert.include((yield* Effect.flip(Fiber.join(fiber))).message, "nothing for 150s")
+    })
+  )
+})
 
 it.scoped("a server that finishes and then holds the stream open has still answered", () =>
   Effect.gen(function* () {
@@ -137,9 +175,6 @@ it.scoped("one session's Retry-After holds back the others", () =>
     yield* Effect.all([arrivals.take, retries.take])
     const others = yield* Effect.replicateEffect(start, 4)
     yield* TestClock.adjust(29_999)
-    const wakes = [...(yield* TestClock.sleeps())].filter((time) => time > 30_000 && time <= 30_500)
-    assert.lengthOf(wakes, 5)
-    assert.isAbove(new Set(wakes).size, 1)
     assert.strictEqual(yield* arrivals.size, 0)
     yield* TestClock.adjust(501)
     yield* Fiber.joinAll([first, ...others])

@@ -18,7 +18,7 @@ import { data, done, protocols, setup, tools, user } from "./harness.ts"
 const seed = 20_270_102
 const pieces = ["naïve ", "日本語", " 🌍\n", "data: x"]
 const call = { id: "call_1", name: "read", arguments: '{"path":"é🌍"}' }
-const tokens = { input_tokens: 7, output_tokens: 3 }
+const tokens = { input_tokens: 7, output_tokens: 3, cached_tokens: 2 }
 const outline = { id: "1", model: "m", reasoning: "思う", hasText: true, calls: [call], limited: false }
 
 const bytesOf = (protocol: (typeof protocols)[number], lineEnd: string) => {
@@ -38,7 +38,7 @@ it.scoped.each(protocols)("a %s stream gives the same reply wherever its bytes a
       chunks = [bytes]
       const expected = yield* ask()
       assert.deepInclude(expected.message, { text: pieces.join(""), calls: [call] })
-      assert.deepStrictEqual(expected.tokens, tokens)
+      assert.deepInclude(expected.tokens, tokens)
       const everywhere = [...bytes.keys()].slice(1)
       for (const cuts of [
         everywhere,
@@ -95,6 +95,14 @@ it("no stream makes assembly throw, or yields a message that cannot be stored an
     { arbitrary: fc.string(), weight: 1 }
   )
   const request = { model: "m", system: "", messages: [user("Go")], tools, onUsage: () => Effect.void }
+  const route = {
+    protocol: "chat",
+    provider: "p",
+    name: "m",
+    url: new URL("http://127.0.0.1"),
+    key: undefined,
+    proxy: undefined
+  } as const
   let withCalls = 0
 
   fc.assert(
@@ -102,11 +110,12 @@ it("no stream makes assembly throw, or yields a message that cannot be stored an
       const outcomes: Array<Outcome> = []
       const listener = {
         progress() {},
+        expectSilence() {},
         text() {},
         usage: Schema.validateSync(Tokens),
         end: (outcome: Outcome) => outcomes.push(outcome)
       }
-      const reader = new Reader(new Completion(request, listener, "m"), listener, () => false)
+      const reader = new Reader(new Completion(request, listener, "p/m"), listener, {})
       reader.head(200, {})
       for (const text of [...lines, done]) reader.data(Buffer.from(text))
       reader.end()
@@ -115,7 +124,7 @@ it("no stream makes assembly throw, or yields a message that cannot be stored an
       const stored = Schema.decodeUnknownSync(AssistantMessage)(JSON.parse(JSON.stringify(outcomes[0]!.right.message)))
       assert.strictEqual(new Set(stored.calls.map(({ id }) => id)).size, stored.calls.length)
       if (stored.calls.length > 0) withCalls++
-      chat.read(JSON.parse(new Encoder("m", "m", undefined).body({ ...request, messages: [stored] })), {})
+      chat.read(JSON.parse(new Encoder(route, undefined).body({ ...request, messages: [stored] })), {})
     }),
     { seed, numRuns: 1000 }
   )

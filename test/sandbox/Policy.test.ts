@@ -19,10 +19,9 @@ it.scoped("refuses only the workspaces that would undo their tier", () =>
   })
 )
 
-it.scoped("tells a model its scratch, and whether it has a network", () =>
+it.scoped("tells a model whether it has a network", () =>
   Effect.gen(function* () {
-    const { policy, scratch } = yield* makeWorld()
-    for (const tier of Tier.literals) expect(describePolicy({ ...policy, tier })).toContain(scratch)
+    const { policy } = yield* makeWorld()
     expect(describePolicy({ ...policy, network: true })).not.toContain("no network")
     expect(describePolicy({ ...policy, network: true, tier: "read-only" })).toContain("no network")
   })

@@ -51,7 +51,7 @@ it.scopedLive("a home in format version 1 opens whole", () =>
         yield* delegation.drain("survey")
         const { system, tools, body } = model.requests.findLast((request) => request.prompt === "Read the notes.")!
         expect([system, tools]).toEqual([
-          expect.stringMatching(/Only read\.[^]*The notes are in notes.txt\./),
+          expect.stringMatching(/The notes are in notes.txt\.[^]*Only read\./),
           ["read"]
         ])
         expect(body).toMatch(

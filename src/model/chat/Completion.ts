@@ -1,10 +1,11 @@
 import * as Either from "effect/Either"
 import * as Predicate from "effect/Predicate"
 import { noTokens } from "../../delegation/Usage.ts"
-import { type Listener, type ModelRequest, type Outcome, outputLimited } from "../Adapter.ts"
+import { cutShort, type Listener, type ModelRequest, type Outcome } from "../Adapter.ts"
 import { Failure } from "../Failure.ts"
 import { distinctCalls } from "../history.ts"
 import { type Fields, fieldsOf, listOf, stringOf } from "../json.ts"
+import type { Counted } from "../prices.ts"
 import { Calls } from "./Calls.ts"
 import { addExtra, type Extras } from "./extras.ts"
 import { afterUnopenedThink, ThinkFilter } from "./ThinkFilter.ts"
@@ -26,9 +27,18 @@ const incidental = new Set([
   "channel"
 ])
 
+/** No tokenizer packs a prompt this densely, so a count that implies it is of a prompt that was cut. */
+const maxCharactersPerToken = 6
+
 const count = (value: unknown): number => {
   const number = typeof value === "string" ? Number(value) : value
   return typeof number === "number" && Number.isSafeInteger(number) && number > 0 ? number : 0
+}
+
+/** With the user's own key for the provider behind it, OpenRouter's `cost` is only its fee. */
+const statedCost = ({ cost, is_byok, cost_details }: Fields): number | undefined => {
+  if (typeof cost !== "number" || !Number.isFinite(cost) || cost < 0) return undefined
+  return cost + (is_byok === true ? Number(fieldsOf(cost_details).upstream_inference_cost) || 0 : 0)
 }
 
 /** Content is a string, a part, or a list of parts among which reasoning may be. */
@@ -46,13 +56,16 @@ export class Completion {
   readonly #think = new ThinkFilter()
   #calls: Calls | undefined
   #extras: Extras | undefined
-  #tokens = noTokens
+  readonly #sent: number
+  #tokens: Counted = noTokens
   #text = ""
   #finish = ""
   #hasChoice = false
   #hasOutput = false
 
-  constructor(request: ModelRequest, listener: Listener, origin: string) {
+  /** `sent` is the length of the request, for a server that may cut it silently. */
+  constructor(request: ModelRequest, listener: Listener, origin: string, sent = 0) {
+    this.#sent = sent
     this.#request = request
     this.#listener = listener
     this.#origin = origin
@@ -90,11 +103,14 @@ export class Completion {
     if (filtered.test(finish)) return Either.left(new Failure("filtered", { detail }))
     if (broken.test(finish)) return Either.left(new Failure("server", { detail }))
     if (!this.#hasChoice || (finish === "" && this.#calls?.unfinished)) return Either.left(new Failure("cut"))
+    const read = this.#tokens.input_tokens
+    if (read > 0 && this.#sent > read * maxCharactersPerToken)
+      return Either.left(new Failure("overflow", { detail: `The server cut it to ${read} tokens` }))
 
     this.#say(this.#think.flush())
     const text = afterUnopenedThink(this.#text)
     const drafts = this.#calls?.list() ?? []
-    if (limited.test(finish)) return outputLimited(text, drafts.length > 0)
+    if (limited.test(finish)) return Either.right(cutShort(text, drafts.length > 0))
 
     const message = { role: "assistant", text, calls: distinctCalls(drafts, this.#request.messages) } as const
     const provider = { origin: this.#origin, message: this.#extras ?? {}, calls: drafts.map(({ extras }) => extras) }
@@ -135,7 +151,16 @@ export class Completion {
     const input = count(usage.prompt_tokens ?? usage.input_tokens) || this.#tokens.input_tokens
     const output = count(usage.completion_tokens ?? usage.output_tokens)
     const rest = input > 0 ? count(usage.total_tokens) - input : 0
-    this.#tokens = { input_tokens: input, output_tokens: Math.max(output, rest, this.#tokens.output_tokens) }
+    const { cached_tokens, cache_write_tokens } = fieldsOf(usage.prompt_tokens_details)
+    const cached =
+      cached_tokens ?? usage.prompt_cache_hit_tokens ?? usage.cached_tokens ?? usage.cache_read_input_tokens
+    this.#tokens = {
+      input_tokens: input,
+      output_tokens: Math.max(output, rest, this.#tokens.output_tokens),
+      cached_tokens: count(cached) || this.#tokens.cached_tokens,
+      written_tokens: count(cache_write_tokens ?? usage.cache_creation_input_tokens) || this.#tokens.written_tokens,
+      cost_usd: statedCost(usage) ?? this.#tokens.cost_usd
+    }
     this.#listener.usage(this.#tokens)
   }
 }

@@ -1,7 +1,10 @@
 import type { AssistantMessage, Message } from "../../delegation/Message.ts"
+import type { ToolDefinition } from "../../delegation/Tool.ts"
 import type { ModelRequest } from "../Adapter.ts"
+import { isClaude, markedMessages, systemBlocks, takesBreakpoints } from "../caching.ts"
 import { inputOf, orPlaceholder, providerData } from "../history.ts"
 import { type Fields, fieldsOf, listOf } from "../json.ts"
+import type { Remote } from "../providers.ts"
 
 const unknownField =
   /unsupported|not (supported|permitted|allowed)|unknown|unrecognized|unexpected|extra_forbidden|additional/i
@@ -9,33 +12,59 @@ const unknownField =
 /** Among the refused fields, this stands for a reply without `reasoning_content`, which DeepSeek wants even if empty. */
 const absentReasoning = "absent reasoning"
 
+export const functionsOf = (tools: ReadonlyArray<ToolDefinition>): ReadonlyArray<Fields> =>
+  tools.map(({ name, description, parameters }) => ({ type: "function", function: { name, description, parameters } }))
+
+const cacheFields = ["cache_control", "prompt_cache_breakpoint", "prompt_cache_key", "session_id"]
+
 /** Writes request bodies for one model, leaving out the optional fields that its server has refused. */
 export class Encoder {
   readonly #refused: ReadonlySet<string>
-  readonly #name: string
+  readonly #route: Remote
   readonly #origin: string
   readonly #maxTokens: number | undefined
   readonly #head: Fields
+  /** What marks the end of a prefix to cache, if this model needs anything. */
+  readonly #mark: Fields | undefined
+  readonly #keyFields: Array<string> = []
 
-  constructor(name: string, origin: string, maxTokens: number | undefined, refused: ReadonlySet<string> = new Set()) {
+  constructor(route: Remote, maxTokens: number | undefined, refused: ReadonlySet<string> = new Set()) {
+    const { provider, name, url } = route
     this.#refused = refused
-    this.#name = name
-    this.#origin = origin
+    this.#route = route
+    this.#origin = `${provider}/${name}`
     this.#maxTokens = maxTokens
     const limit = refused.has("max_tokens") ? { max_completion_tokens: maxTokens } : { max_tokens: maxTokens }
     const options = this.#accepted({ stream_options: { include_usage: true } })
     this.#head = { model: name, stream: true, ...options, ...limit }
+    if (refused.has("cache_control")) return
+    if (isClaude(name)) this.#mark = { cache_control: { type: "ephemeral" } }
+    else if (takesBreakpoints(name)) this.#mark = { prompt_cache_breakpoint: { mode: "explicit" } }
+    // OpenRouter keeps a session with the provider that has its cache.
+    if (provider === "openrouter" || url.hostname === "openrouter.ai") this.#keyFields.push("session_id")
+    if (/(^|\/)(gpt-(?!oss)|o\d)/.test(name)) this.#keyFields.push("prompt_cache_key")
   }
 
-  body({ system, messages, tools }: ModelRequest): string {
-    const history = messages.map((message) => this.#message(message))
-    if (system !== "") history.unshift({ role: "system", content: system.toWellFormed() })
-    const functions = tools.map(({ name, description, parameters }) => ({
-      type: "function",
-      function: { name, description, parameters }
-    }))
-    // An empty list of tools is refused, while past calls without the list are not.
-    return JSON.stringify({ ...this.#head, messages: history, tools: tools.length > 0 ? functions : undefined })
+  body(request: ModelRequest): string {
+    const { messages, tools, withheld = [], cacheKey } = request
+    const mark = this.#mark
+    const marked = (text: unknown) => [{ type: "text", text, ...mark }]
+    const ends = mark?.cache_control ? markedMessages(messages) : []
+    const history = messages.map((message, index) => {
+      const entry = this.#message(message)
+      return ends.includes(index) && entry.content ? { ...entry, content: marked(entry.content) } : entry
+    })
+    const system = systemBlocks(request, mark !== undefined)
+    if (system.length > 0) history.unshift({ role: "system", content: mark ? system.flatMap(marked) : system[0] })
+    const defined = tools.length > 0 || this.#refused.has("tool_choice") ? tools : withheld
+    return JSON.stringify({
+      ...this.#head,
+      ...Object.fromEntries(this.#keyFields.map((field) => [field, cacheKey])),
+      // An empty list of tools is refused, while past calls without the list are not.
+      tools: defined.length > 0 ? functionsOf(defined) : undefined,
+      messages: history,
+      tool_choice: defined.length > tools.length ? "none" : undefined
+    })
   }
 
   /** The optional fields of `request` that a refusal complains of. */
@@ -49,11 +78,14 @@ export class Encoder {
     if (words.has("stream_options") || words.has("include_usage")) blamed.push("stream_options")
     if (words.has("max_completion_tokens") && this.#maxTokens !== undefined) blamed.push("max_tokens")
     if (words.has("reasoning_content") && /passed back|missing/i.test(refusal)) blamed.push(absentReasoning)
+    if (words.has("tool_choice") && request.tools.length === 0) blamed.push("tool_choice")
+    if ((this.#mark ?? this.#keyFields[0]) && cacheFields.some((field) => words.has(field)))
+      blamed.push("cache_control")
     return blamed.filter((field) => !this.#refused.has(field))
   }
 
   without(fields: ReadonlyArray<string>): Encoder {
-    return new Encoder(this.#name, this.#origin, this.#maxTokens, new Set([...this.#refused, ...fields]))
+    return new Encoder(this.#route, this.#maxTokens, new Set([...this.#refused, ...fields]))
   }
 
   #accepted(fields: unknown): Fields {

@@ -10,11 +10,20 @@ import type { Completion } from "./Completion.ts"
 const hasError = ({ error }: Fields): boolean =>
   typeof error === "string" ? error !== "" : Object.values(fieldsOf(error)).some(Boolean)
 
+interface Hooks {
+  /** Is shown a refusal, and says whether the next request will avoid it. */
+  readonly adapt?: (body: string) => boolean
+  /** Runs in place of all further reading, if the server turns out to be Ollama. */
+  readonly onOllama?: (() => void) | undefined
+  /** With it, the stream is lines of JSON. */
+  readonly lineToChunk?: (line: Fields) => Fields
+}
+
 /** Reads one HTTP response into a completion. The body itself says whether it is a stream: content types lie. */
 export class Reader implements Receiver {
   readonly #completion: Completion
   readonly #listener: Listener
-  readonly #adapt: (body: string) => boolean
+  readonly #hooks: Hooks
   readonly #decoder = new StringDecoder()
   #events: EventSourceParser | undefined
   /** The body so far, unless it is a stream. */
@@ -24,11 +33,10 @@ export class Reader implements Receiver {
   #headers: Fields | undefined
   #ended = false
 
-  /** `adapt` is shown a refusal, and says whether the next request will avoid it. */
-  constructor(completion: Completion, listener: Listener, adapt: (body: string) => boolean) {
+  constructor(completion: Completion, listener: Listener, hooks: Hooks) {
     this.#completion = completion
     this.#listener = listener
-    this.#adapt = adapt
+    this.#hooks = hooks
   }
 
   head(status: number, headers: Fields): void {
@@ -39,12 +47,13 @@ export class Reader implements Receiver {
 
   data(chunk: Uint8Array): void {
     if (this.#ended) return
+    if (!this.#completion.finished) this.#listener.progress(0)
     const text = this.#decoder.write(chunk)
     if (this.#events !== undefined) return this.#events.feed(text)
     // Trimming also drops a byte order mark.
     this.#body += this.#body === "" ? text.trimStart() : text
     if (this.#isDocument || this.#body === "") return
-    this.#isDocument = /^[[{<]/.test(this.#body)
+    this.#isDocument = this.#hooks.lineToChunk === undefined && /^[[{<]/.test(this.#body)
     if (this.#isDocument) return
     this.#events = createParser({
       onEvent: (event) => this.#event(event),
@@ -92,7 +101,13 @@ export class Reader implements Receiver {
     if (!this.#ended) this.#settle(this.#completion.outcome())
   }
 
-  #chunk(chunk: Fields, text: string): void {
+  #chunk(sent: Fields, text: string): void {
+    const { onOllama, lineToChunk } = this.#hooks
+    if (onOllama !== undefined && sent.system_fingerprint === "fp_ollama") {
+      this.#ended = true
+      return onOllama()
+    }
+    const chunk = lineToChunk?.(sent) ?? sent
     this.#completion.add(chunk)
     const choice = fieldsOf(listOf(chunk.choices)[0])
     if ((chunk.error && hasError(chunk)) || chunk.object === "error" || chunk.type === "error") this.#fail(text)
@@ -101,7 +116,7 @@ export class Reader implements Receiver {
 
   #fail(body: string, status?: number): void {
     const failure = providerFailure(body, status, this.#headers)
-    const adapted = failure.kind === "refused" && this.#adapt(body)
+    const adapted = failure.kind === "refused" && this.#hooks.adapt?.(body)
     this.#settle(Either.left(adapted ? new Failure("adapted", { status }) : failure))
   }
 

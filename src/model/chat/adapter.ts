@@ -1,40 +1,72 @@
-import { unescape } from "node:querystring"
-import * as Redacted from "effect/Redacted"
-import type { Adapter } from "../Adapter.ts"
-import type { Connections } from "../Connections.ts"
+import type { Adapter, Call, Client, Listener, ModelRequest } from "../Adapter.ts"
+import { authorization, type Connections, type Exchange } from "../Connections.ts"
+import { llamaWindow } from "../llama.ts"
 import type { ModelSettings, Remote } from "../providers.ts"
 import { Completion } from "./Completion.ts"
 import { Encoder } from "./Encoder.ts"
+import { fromOllama, isOllama, ollamaBody, ollamaPath, ollamaWindow } from "./ollama.ts"
 import { Reader } from "./Reader.ts"
 
-const authorization = ({ key, url }: Remote): Record<string, string> => {
-  if (key !== undefined) return { authorization: `Bearer ${Redacted.value(key)}` }
-  if (url.username === "") return {}
-  return { authorization: `Basic ${Buffer.from(unescape(`${url.username}:${url.password}`)).toString("base64")}` }
-}
+const callOf = (reader: Reader, exchange: Exchange): Call => ({
+  cut: (failure) => reader.cut(failure),
+  release(succeeded) {
+    if (succeeded) exchange.linger()
+    else exchange.close()
+    return undefined
+  }
+})
 
-/** Chat Completions, as the servers that call themselves compatible really speak it. */
-export const chatAdapter = (route: Remote, connections: Connections, settings: ModelSettings): Adapter => {
+/** Chat Completions, as the servers that call themselves compatible really speak it, or Ollama's own protocol. */
+export const chatClient = async (route: Remote, connections: Connections, settings: ModelSettings): Promise<Client> => {
   const path = route.url.pathname.replace(/(\/chat\/completions)?\/*$/, "/chat/completions") + route.url.search
   const headers = { "content-type": "application/json", "user-agent": "effect-subagent", ...authorization(route) }
   const origin = `${route.provider}/${route.name}`
-  let encoder = new Encoder(route.name, origin, settings.maxOutputTokens)
+  let encoder = new Encoder(route, settings.maxOutputTokens)
+  /** `proxied` is an Ollama of which only Chat Completions can be reached. */
+  let ollama: "native" | "proxied" | undefined
+  if ((route.provider === "ollama" || route.url.port === "11434") && (await isOllama(route, connections)))
+    ollama = "native"
 
-  return (request, listener) => {
+  const native: Adapter = (request, listener) => {
+    listener.expectSilence()
+    const reader = new Reader(new Completion(request, listener, origin), listener, { lineToChunk: fromOllama })
+    const body = ollamaBody(request, route.name, origin, settings)
+    return callOf(reader, connections.post(ollamaPath(route, "chat"), headers, body, reader))
+  }
+
+  const compatible = (request: ModelRequest, listener: Listener, onOllama?: () => void): Call => {
+    if (ollama === "proxied") listener.expectSilence()
     const used = encoder
-    const reader = new Reader(new Completion(request, listener, origin), listener, (refusal) => {
+    const adapt = (refusal: string): boolean => {
       const fields = used.blamed(request, refusal)
       if (fields.length > 0) encoder = encoder.without(fields)
       return fields.length > 0
+    }
+    const body = used.body(request)
+    const completion = new Completion(request, listener, origin, ollama === "proxied" ? body.length : 0)
+    const reader = new Reader(completion, listener, { adapt, onOllama })
+    return callOf(reader, connections.post(path, headers, body, reader))
+  }
+
+  /** A server at any address can turn out to be Ollama. Its first reply is then dropped unread, and asked for again. */
+  const adapter: Adapter = (request, listener) => {
+    if (ollama !== undefined) return (ollama === "native" ? native : compatible)(request, listener)
+    let isReleased = false
+    let call = compatible(request, listener, () => {
+      void call.release(false)
+      void isOllama(route, connections).then((isNative) => {
+        ollama = isNative ? "native" : "proxied"
+        if (!isReleased) call = adapter(request, listener)
+      })
     })
-    const exchange = connections.post(path, headers, used.body(request), reader)
     return {
-      cut: (failure) => reader.cut(failure),
+      cut: (failure) => call.cut(failure),
       release(succeeded) {
-        if (succeeded) exchange.linger()
-        else exchange.close()
-        return undefined
+        isReleased = true
+        return call.release(succeeded)
       }
     }
   }
+
+  return { adapter, askWindow: () => (ollama === "native" ? ollamaWindow : llamaWindow)(route, connections) }
 }

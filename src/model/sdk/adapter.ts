@@ -10,7 +10,7 @@ import * as Either from "effect/Either"
 import * as Redacted from "effect/Redacted"
 import type { AssistantMessage, ToolCall } from "../../delegation/Message.ts"
 import { messageOf } from "../../delegation/text.ts"
-import { type Adapter, type Listener, type ModelRequest, type Outcome, outputLimited } from "../Adapter.ts"
+import { type Adapter, cutShort, type Listener, type ModelRequest, type Outcome } from "../Adapter.ts"
 import { connectionFailure, Failure, providerFailure } from "../Failure.ts"
 import { distinctCalls, providerData } from "../history.ts"
 import { fieldsOf, listOf, stringOf } from "../json.ts"
@@ -19,6 +19,9 @@ import { type Part, promptOf, toolsOf } from "./prompt.ts"
 
 /** How long a model that ignores its abort signal can hold up an interrupt. */
 const abortGraceMillis = 1000
+
+/** Lets the transport tell a request of bytes that its provider package drops, such as pings. */
+export const listeners = new WeakMap<AbortSignal, Listener>()
 
 interface Block {
   readonly type: Part["type"]
@@ -54,7 +57,7 @@ const makeReply = (request: ModelRequest, listener: Listener, origin: string) =>
     // This is how a provider package reports a stream that simply stopped.
     if (unified === "other" && raw === undefined) return Either.left(new Failure("cut"))
     const text = blocks.reduce((all, block) => (block.type === "text" ? all + block.text : all), "")
-    if (unified === "length") return outputLimited(text, hasBegunCall || calls.length > 0)
+    if (unified === "length") return Either.right(cutShort(text, hasBegunCall || calls.length > 0))
     const parts = blocks.map(({ type, text, providerOptions }): Part => {
       if (type === "reasoning") return { type, text, providerOptions }
       return type === "text" ? { type, length: text.length, providerOptions } : { type, providerOptions }
@@ -71,6 +74,8 @@ const makeReply = (request: ModelRequest, listener: Listener, origin: string) =>
       case "reasoning-end": {
         const type = part.type.startsWith("text") ? "text" : "reasoning"
         extend(type, part.id, "", part.providerMetadata)
+        // Hidden reasoning sends nothing until it ends.
+        if (part.type === "reasoning-start") listener.expectSilence()
         if (part.type.endsWith("end")) open.delete(type + part.id)
         break
       }
@@ -94,7 +99,12 @@ const makeReply = (request: ModelRequest, listener: Listener, origin: string) =>
         break
       case "finish": {
         const { inputTokens, outputTokens } = part.usage
-        listener.usage({ input_tokens: inputTokens.total ?? 0, output_tokens: outputTokens.total ?? 0 })
+        listener.usage({
+          input_tokens: inputTokens.total ?? 0,
+          output_tokens: outputTokens.total ?? 0,
+          cached_tokens: inputTokens.cacheRead,
+          written_tokens: inputTokens.cacheWrite
+        })
         return outcome(part.finishReason)
       }
       case "error":
@@ -118,11 +128,11 @@ const failureOf = (error: unknown): Failure => {
   return "code" in error ? connectionFailure(error) : providerFailure(messageOf(error))
 }
 
-/** Any AI SDK language model. `providerOptions` go with every request. */
+/** Any AI SDK language model. The `openai` options go with every request. */
 export const sdkAdapter = (
   model: LanguageModelV3,
   { maxOutputTokens }: ModelSettings,
-  providerOptions: SharedV3ProviderOptions = {}
+  openai: SharedV3ProviderOptions[string] = {}
 ): Adapter => {
   const origin = `${model.provider}/${model.modelId}`
   /** Digests of replies whose signed reasoning the provider no longer accepts, as when the key or history changes. */
@@ -144,15 +154,16 @@ export const sdkAdapter = (
 
   return (request, listener) => {
     const abort = new AbortController()
+    listeners.set(abort.signal, listener)
     let reader: ReadableStreamDefaultReader<LanguageModelV3StreamPart> | undefined
 
     const read = async (): Promise<Outcome> => {
       const add = makeReply(request, listener, origin)
       const { stream } = await model.doStream({
-        prompt: promptOf(request, partsOf),
+        prompt: promptOf(request, model.modelId, partsOf),
         ...toolsOf(request, model.provider),
         ...(maxOutputTokens === undefined ? {} : { maxOutputTokens }),
-        providerOptions,
+        providerOptions: { openai: { ...openai, promptCacheKey: request.cacheKey } },
         abortSignal: abort.signal
       })
       reader = stream.getReader()

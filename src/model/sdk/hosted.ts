@@ -1,9 +1,11 @@
+import { identity } from "effect/Function"
 import * as Redacted from "effect/Redacted"
-import type { Adapter } from "../Adapter.ts"
+import type { Client } from "../Adapter.ts"
 import type { Connections } from "../Connections.ts"
 import { stringOf } from "../json.ts"
+import { completeResponses, isSparse, llamaWindow } from "../llama.ts"
 import { endpointOf, type ModelSettings, type Remote } from "../providers.ts"
-import { sdkAdapter } from "./adapter.ts"
+import { listeners, sdkAdapter } from "./adapter.ts"
 
 /** As much of `fetch` as a provider package uses, over our own connections, with their proxy and size limit. */
 const fetchOver =
@@ -14,6 +16,8 @@ const fetchOver =
       const path = new URL(input instanceof Request ? input.url : input).pathname + query
       /** Undefined once the reader has lost interest. */
       let body: ReadableStreamDefaultController<Uint8Array> | undefined
+      const listener = init.signal ? listeners.get(init.signal) : undefined
+      let filter: ((chunk: Uint8Array) => Uint8Array) | undefined
       const readable = new ReadableStream<Uint8Array>({
         start(controller) {
           body = controller
@@ -28,7 +32,11 @@ const fetchOver =
           const pairs = Object.entries(headers).map(([name, value]) => [name, String(value)])
           resolve(new Response(readable, { status, headers: pairs }))
         },
-        data: (chunk) => body?.enqueue(chunk),
+        data(chunk) {
+          listener?.progress(0)
+          filter ??= isSparse(chunk) ? completeResponses() : identity
+          body?.enqueue(filter(chunk))
+        },
         end(error) {
           if (error === undefined) body?.close()
           else {
@@ -45,18 +53,27 @@ const fetchOver =
     })
 
 /** Anthropic Messages or OpenAI Responses, through the provider's AI SDK package. */
-export const hostedAdapter = async (
+export const hostedClient = async (
   route: Remote,
   connections: Connections,
   settings: ModelSettings
-): Promise<Adapter> => {
+): Promise<Client> => {
   const apiKey = route.key === undefined ? "" : Redacted.value(route.key)
   const options = { baseURL: endpointOf(route), apiKey, fetch: fetchOver(connections, route.url.search) }
+  const askWindow = () => llamaWindow(route, connections)
   if (route.protocol === "anthropic") {
     const { createAnthropic } = await import("@ai-sdk/anthropic")
-    return sdkAdapter(createAnthropic(options).messages(route.name), settings)
+    return { adapter: sdkAdapter(createAnthropic(options).messages(route.name), settings), askWindow }
   }
-  const { createOpenAI } = await import("@ai-sdk/openai")
+  // `createOpenAI` cannot be told to give each message its type, which llama.cpp requires.
+  const { OpenAIResponsesLanguageModel } = await import("@ai-sdk/openai/internal")
+  const model = new OpenAIResponsesLanguageModel(route.name, {
+    provider: "openai.responses",
+    url: ({ path }) => options.baseURL + path,
+    headers: () => ({ authorization: `Bearer ${apiKey}` }),
+    fetch: options.fetch,
+    explicitMessageItemType: true
+  })
   // With nothing stored at OpenAI, reasoning comes back encrypted and travels in the history.
-  return sdkAdapter(createOpenAI(options).responses(route.name), settings, { openai: { store: false } })
+  return { adapter: sdkAdapter(model, settings, { store: false }), askWindow }
 }

@@ -9,6 +9,7 @@ import type {
 import type { AssistantMessage, Message, ToolCall } from "../../delegation/Message.ts"
 import type { ToolDefinition } from "../../delegation/Tool.ts"
 import type { ModelRequest } from "../Adapter.ts"
+import { isClaude, markedMessages, systemBlocks, takesBreakpoints } from "../caching.ts"
 import { inputOf, orPlaceholder } from "../history.ts"
 
 /** The layout of a reply, in its order, with what the provider attached. Its text and calls stay in the message. */
@@ -76,23 +77,24 @@ const messageOf = (
 }
 
 const cached = { anthropic: { cacheControl: { type: "ephemeral" } } }
+const breakpoint = { openai: { promptCacheBreakpoint: { mode: "explicit" } } }
 
-/**
- * Anthropic caches up to a mark. One after the system prompt serves every session of a kind,
- * one at the end serves the next round, and one where the last round ended finds what that round cached.
- */
+/** With the cache marks that the model called `name` takes. A provider package ignores another's options. */
 export const promptOf = (
-  { system, messages }: ModelRequest,
+  request: ModelRequest,
+  name: string,
   partsOf: (message: AssistantMessage) => ReadonlyArray<Part>
 ): Array<LanguageModelV3Message> => {
-  const marks = [messages.length - 1, messages.findLastIndex(({ role }) => role === "assistant") - 1]
-  const history = messages.map((message, index) => ({
-    ...messageOf(message, partsOf),
-    ...(marks.includes(index) ? { providerOptions: cached } : {})
-  }))
-  return system === ""
-    ? history
-    : [{ role: "system", content: system.toWellFormed(), providerOptions: cached }, ...history]
+  const marks = markedMessages(request.messages)
+  const providerOptions = takesBreakpoints(name) ? breakpoint : cached
+  const system = systemBlocks(request, isClaude(name) || takesBreakpoints(name))
+  return [
+    ...system.map((content) => ({ role: "system", content, providerOptions }) as const),
+    ...request.messages.map((message, index) => ({
+      ...messageOf(message, partsOf),
+      ...(marks.includes(index) ? { providerOptions: cached } : {})
+    }))
+  ]
 }
 
 const outlinesOf = (messages: ReadonlyArray<Message>): Array<ToolDefinition> => {
@@ -114,8 +116,8 @@ export const toolsOf = (
   { messages, tools, withheld }: ModelRequest,
   provider: string
 ): Pick<LanguageModelV3CallOptions, "tools" | "toolChoice"> => {
-  if (tools.length === 0 && !messages.some(({ role }) => role === "tool")) return {}
-  const defined = tools.length > 0 ? tools : (withheld ?? outlinesOf(messages))
+  if (tools.length === 0 && !withheld?.length && !messages.some(({ role }) => role === "tool")) return {}
+  const defined = tools.length > 0 ? tools : withheld?.length ? withheld : outlinesOf(messages)
   return {
     tools: defined.map(({ name, description, parameters }) => ({
       type: "function",

@@ -77,8 +77,10 @@ export const anthropic: Wire = {
       body.tools?.length || messages.every(({ role }) => role !== "tool"),
       "tool_use blocks need tools to be defined"
     )
+    const system =
+      typeof body.system === "string" ? body.system : (body.system ?? []).map(({ text }) => text).join("\n\n")
     const tools = body.tool_choice?.type === "none" ? [] : (body.tools ?? []).map(({ name }) => name)
-    return { model: body.model, system: textOf(body.system), messages, tools }
+    return { model: body.model, system, messages, tools }
   },
   head(reply) {
     const { id, model, reasoning } = reply
@@ -101,7 +103,8 @@ export const anthropic: Wire = {
     return event("message_start", { message }) + event("ping") + thinking + text
   },
   delta: (reply, text) => delta(textIndex(reply), { type: "text_delta", text }),
-  tail(reply, _, usage) {
+  tail(reply, _, { input_tokens, output_tokens, cached_tokens = 0 }) {
+    const usage = { input_tokens: input_tokens - cached_tokens, output_tokens, cache_read_input_tokens: cached_tokens }
     const calls = reply.calls.map(({ id, name, arguments: json }, position) => {
       const index = textIndex(reply) + Number(reply.hasText) + position
       const input = delta(index, { type: "input_json_delta", partial_json: json })

@@ -61,7 +61,7 @@ export const chat: Wire = {
   },
   head: (reply) => chunk(reply, { role: "assistant", content: "", reasoning_content: reply.reasoning }),
   delta: (reply, content) => chunk(reply, { content }),
-  tail(reply, _, { input_tokens, output_tokens }) {
+  tail(reply, _, { input_tokens, output_tokens, cached_tokens, cost_usd }) {
     const calls = reply.calls.map(
       ({ id, name, arguments: args }, index) =>
         chunk(reply, { tool_calls: [{ index, id, type: "function", function: { name, arguments: "" } }] }) +
@@ -71,7 +71,9 @@ export const chat: Wire = {
     const usage = {
       prompt_tokens: input_tokens,
       completion_tokens: output_tokens,
-      total_tokens: input_tokens + output_tokens
+      total_tokens: input_tokens + output_tokens,
+      prompt_tokens_details: cached_tokens ? { cached_tokens } : undefined,
+      cost: cost_usd
     }
     return `${calls.join("")}${chunk(reply, {}, finish)}${data(reply, { choices: [], usage })}data: [DONE]\n\n`
   }

@@ -80,7 +80,8 @@ export const openai: Wire = {
       content_index: 0,
       delta
     }),
-  tail(reply, text, usage) {
+  tail(reply, text, { input_tokens, output_tokens, cached_tokens = 0 }) {
+    const usage = { input_tokens, output_tokens, input_tokens_details: { cached_tokens } }
     const message = done(textIndex(reply), { ...messageItem(reply), content: [{ type: "output_text", text }] })
     const calls = reply.calls.map(({ id, name, arguments: delta }, position) => {
       const index = textIndex(reply) + Number(reply.hasText) + position
