@@ -2,7 +2,7 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import { Agent } from "../agent/Agent.ts"
 import { readAge } from "../config/table.ts"
-import { askOwner } from "../daemon/client.ts"
+import { askOwner, hasTask } from "../daemon/client.ts"
 import type { Tagged } from "../delegation/Result.ts"
 import { lastActivity, listSessions } from "../sessions/browse.ts"
 import { type Located, locate } from "./locate.ts"
@@ -43,7 +43,7 @@ const cutoffOf = (text: string): Effect.Effect<number, Refused> => {
 
 const removeSession = Effect.fnUntraced(function* (agent: Agent["Type"], id: string) {
   const status = yield* askOwner(agent.home, { type: "status", session_id: id })
-  if (status !== undefined && (status.running || status.turns.length > 0)) {
+  if (status === undefined ? yield* hasTask(agent.home, id) : status.running || status.turns.length > 0) {
     return yield* new Refused({ message: `It is running. Stop it first with: subagent cancel ${id}` })
   }
   if ((yield* askOwner(agent.home, { type: "delete", session_id: id })) === undefined) yield* agent.remove(id)

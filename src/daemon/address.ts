@@ -18,12 +18,12 @@ const parse = recordParser(Address)
 
 const fileOf = (home: Home): string => `${home.path}/daemon.json`
 
-const lockOf = (home: Home): string => `${home.path}/daemon.lock`
+export const daemonLock = (home: Home): string => `${home.path}/daemon.lock`
 
 const takeOver = Effect.fnUntraced(function* (home: Home) {
   const locked = yield* onDisk(home.path, () => {
     home.prepare()
-    return takeLock(lockOf(home))
+    return takeLock(daemonLock(home))
   })
   if (locked._tag === "Held") return yield* new DaemonRunning({ home: home.path, pid: locked.pid })
   if (!(yield* onDisk(home.path, () => exists(fileOf(home))))) return
@@ -35,7 +35,7 @@ const takeOver = Effect.fnUntraced(function* (home: Home) {
 
 /** Makes this process the home's one daemon until the scope closes. */
 export const claimHome = (home: Home): Effect.Effect<void, DaemonRunning | StorageFailed, Scope.Scope> =>
-  Effect.acquireRelease(takeOver(home), () => Effect.ignore(onDisk(home.path, () => releaseLock(lockOf(home)))))
+  Effect.acquireRelease(takeOver(home), () => Effect.ignore(onDisk(home.path, () => releaseLock(daemonLock(home)))))
 
 /** Keeps the address in a private file until the scope closes, and returns the file's path. */
 export const publishAddress = (home: Home, address: Address): Effect.Effect<string, StorageFailed, Scope.Scope> => {
@@ -50,5 +50,5 @@ export const publishAddress = (home: Home, address: Address): Effect.Effect<stri
 export const liveAddress = (home: Home): Effect.Effect<Address | undefined, StorageFailed> =>
   onDisk(fileOf(home), () => {
     const address = Either.getOrUndefined(parse(readText(fileOf(home)) ?? ""))
-    return address !== undefined && address.pid === lockOwner(lockOf(home)) ? address : undefined
+    return address !== undefined && address.pid === lockOwner(daemonLock(home)) ? address : undefined
   })

@@ -10,6 +10,7 @@ import { onDisk } from "../sessions/disk.ts"
 import { SessionLocked } from "../sessions/errors.ts"
 import { type Home, isRootId, lockPath, rootDir } from "../sessions/Home.ts"
 import { liveHolder, pidOf } from "../sessions/lock.ts"
+import { daemonLock } from "./address.ts"
 import { OwnerUnreachable } from "./errors.ts"
 import { type EventFrame, eventIn } from "./events.ts"
 import type { Replies, Reply, Request } from "./frames.ts"
@@ -30,8 +31,10 @@ export class OwnerRefusal extends Error {
 /** `SessionLocked` is for an owner that takes no requests, such as a program that embeds the library. */
 export type AskError = OwnerRefusal | OwnerUnreachable | SessionLocked | StorageFailed
 
-const holderOf = (home: Home, id: string): Effect.Effect<string | undefined, StorageFailed> =>
-  onDisk(rootDir(home, id), () => (isRootId(id) ? liveHolder(lockPath(rootDir(home, id))) : undefined))
+const holderOf = (lock: string): Effect.Effect<string | undefined, StorageFailed> =>
+  onDisk(lock, () => liveHolder(lock))
+
+const sessionLock = (home: Home, id: string): string => lockPath(rootDir(home, id))
 
 interface Line {
   readonly holder: string
@@ -39,9 +42,9 @@ interface Line {
   readonly socket: WebSocket
 }
 
-const dial = (home: Home, sessionId: string): Effect.Effect<Line | undefined, AskError, Scope.Scope> =>
+const dial = (home: Home, sessionId: string, lock: string): Effect.Effect<Line | undefined, AskError, Scope.Scope> =>
   Effect.gen(function* () {
-    const holder = yield* holderOf(home, sessionId)
+    const holder = isRootId(sessionId) ? yield* holderOf(lock) : undefined
     if (holder === undefined) return undefined
     const { WebSocket } = yield* Effect.promise(() => import("ws"))
     const stream = yield* Effect.acquireRelease(
@@ -54,7 +57,7 @@ const dial = (home: Home, sessionId: string): Effect.Effect<Line | undefined, As
     }
     // A process that is ending closes its socket just before it gives up its sessions.
     yield* Effect.sleep("250 millis")
-    if ((yield* holderOf(home, sessionId)) !== holder) return yield* dial(home, sessionId)
+    if ((yield* holderOf(lock)) !== holder) return yield* dial(home, sessionId, lock)
     return yield* new SessionLocked({ sessionId, pid: pidOf(holder) })
   })
 
@@ -82,21 +85,34 @@ const exchange = (
   return within(reply, Duration.seconds(replySeconds), () => unreachable(`nothing came in ${replySeconds}s`))
 }
 
+type AboutSession = Request<keyof Replies> & { readonly session_id: string }
+
+const askHolder = <R extends AboutSession>(
+  home: Home,
+  lock: string,
+  request: R
+): Effect.Effect<Replies[R["type"]] | undefined, AskError> =>
+  Effect.gen(function* () {
+    const line = yield* dial(home, request.session_id, lock)
+    return line && ((yield* exchange(line, request, () => {})) as Replies[R["type"]])
+  }).pipe(Effect.scoped)
+
 /** Puts one request to the session's owner. `undefined` means that it has none, so the caller may open it. */
-export const askOwner = <R extends Request<keyof Replies> & { readonly session_id: string }>(
+export const askOwner = <R extends AboutSession>(
   home: Home,
   request: R
 ): Effect.Effect<Replies[R["type"]] | undefined, AskError> =>
-  Effect.scoped(
-    Effect.flatMap(dial(home, request.session_id), (line) =>
-      line === undefined
-        ? Effect.succeed(undefined)
-        : Effect.map(
-            exchange(line, request, () => {}),
-            (reply) => reply as Replies[R["type"]]
-          )
-    )
-  )
+  askHolder(home, sessionLock(home, request.session_id), request)
+
+/** The same to the home's daemon, if there is one. */
+export const askDaemon: typeof askOwner = (home, request) => askHolder(home, daemonLock(home), request)
+
+/** Whether the daemon has a task for the session. While that is queued, the session may have no owner, or not exist. */
+export const hasTask = (home: Home, sessionId: string): Effect.Effect<boolean> =>
+  Effect.match(askDaemon(home, { type: "status", session_id: sessionId }), {
+    onSuccess: (status) => status?.running === true,
+    onFailure: () => false
+  })
 
 export interface Watch {
   /** Waits until the events stop: the owner has ended or given the session up, or some were dropped. Then watch again. */
@@ -112,14 +128,15 @@ export const watchOwner: (
   sessionId: string,
   listener: Listener
 ) => Effect.Effect<Watch | undefined, AskError, Scope.Scope> = Effect.fnUntraced(function* (home, sessionId, listener) {
-  const line = yield* dial(home, sessionId)
+  const lock = sessionLock(home, sessionId)
+  const line = yield* dial(home, sessionId, lock)
   if (line === undefined) return undefined
   const ended = Effect.unsafeMakeLatch()
   line.socket.on("close", () => ended.unsafeOpen())
   yield* exchange(line, { type: "watch", session_id: sessionId }, (frame) =>
     frame.type === "dropped" ? ended.unsafeOpen() : listener(eventIn(frame as EventFrame))
   )
-  const isGivenUp = Effect.map(holderOf(home, sessionId), (holder) => holder !== line.holder)
+  const isGivenUp = Effect.map(holderOf(lock), (holder) => holder !== line.holder)
   yield* Effect.repeat(Effect.delay(isGivenUp, "1 second"), { until: (isSo) => isSo }).pipe(
     Effect.ignore,
     Effect.zipRight(ended.open),

@@ -38,34 +38,36 @@ const makeService = Effect.gen(function* () {
   return { ...cli, gate, up, task, prompts: () => cli.model.requests.map(({ prompt }) => prompt) }
 })
 
-describe("a deploy", () => {
-  it.scopedLive("lets the running task finish, refuses new ones, and leaves the queue to the next daemon", () =>
-    Effect.gen(function* () {
-      const { up, task, gate, prompts } = yield* makeService
-      const old = yield* up("--drain", "60", "--log", "stderr")
-      expect(yield* Effect.forEach(["/healthz", "/readyz?x", "/", "/other"], old.get)).toEqual([200, 200, 426, 404])
-      yield* old.peer.ask(task("wait"))
-      const { session_id } = yield* old.peer.ask({ ...task("queued"), task_id: undefined })
-      yield* old.peer.take({ type: "delta" })
+describe("the service", () => {
+  it.scopedLive(
+    "in a deploy, lets the running task finish, refuses new ones, and leaves the queue to the next daemon",
+    () =>
+      Effect.gen(function* () {
+        const { up, task, gate, prompts } = yield* makeService
+        const old = yield* up("--drain", "60", "--log", "stderr")
+        expect(yield* Effect.forEach(["/healthz", "/readyz?x", "/", "/other"], old.get)).toEqual([200, 200, 426, 404])
+        yield* old.peer.ask(task("wait"))
+        const { session_id } = yield* old.peer.ask({ ...task("queued"), task_id: undefined })
+        yield* old.peer.take({ type: "delta" })
 
-      old.child.kill("SIGTERM")
-      yield* old.prints("stderr", "daemon draining, with 1 tasks running and 1 queued")
-      old.child.kill("SIGTERM")
-      expect(yield* Effect.forEach(["/healthz", "/readyz"], old.get)).toEqual([200, 503])
-      expect((yield* old.peer.ask(task("late"))).error).toBe("ShuttingDown")
-      expect((yield* old.peer.ask(task("wait"))).duplicate).toBe(true)
-      yield* gate.open
-      expect(yield* old.peer.closed).toBe(1001)
-      expect(old.peer.all("done")).toMatchObject([{ status: "ok", answer: "half whole" }])
-      yield* old.ended
+        old.child.kill("SIGTERM")
+        yield* old.prints("stderr", "daemon draining, with 1 tasks running and 1 queued")
+        old.child.kill("SIGTERM")
+        expect(yield* Effect.forEach(["/healthz", "/readyz"], old.get)).toEqual([200, 503])
+        expect((yield* old.peer.ask(task("late"))).error).toBe("ShuttingDown")
+        expect((yield* old.peer.ask(task("wait"))).duplicate).toBe(true)
+        yield* gate.open
+        expect(yield* old.peer.closed).toBe(1001)
+        expect(old.peer.all("done")).toMatchObject([{ status: "ok", answer: "half whole" }])
+        yield* old.ended
 
-      const { peer } = yield* up()
-      peer.send({ type: "follow", session_id })
-      expect((yield* peer.take({ type: "done" })).answer).toBe("echo: queued")
-      peer.send(task("wait"))
-      expect((yield* peer.take({ type: "done" })).answer).toBe("half whole")
-      expect(prompts()).toEqual(["wait", "queued"])
-    })
+        const { peer } = yield* up()
+        peer.send({ type: "follow", session_id })
+        expect((yield* peer.take({ type: "done" })).answer).toBe("echo: queued")
+        peer.send(task("wait"))
+        expect((yield* peer.take({ type: "done" })).answer).toBe("half whole")
+        expect(prompts()).toEqual(["wait", "queued"])
+      })
   )
 
   it.scopedLive.each([
@@ -114,6 +116,21 @@ describe("a deploy", () => {
         ])
         expect([prompts(), readdirSync(`${home}/tasks`)]).toEqual([["hang", "c", "a", "b"], ["ended"]])
       })
+  )
+
+  it.scopedLive("lets a terminal cancel a queued task, and not delete its session, though nobody owns that yet", () =>
+    Effect.gen(function* () {
+      const { up, task, seed, subagent } = yield* makeService
+      yield* seed("stored")
+      const { peer } = yield* up()
+      yield* peer.ask(task("hang"))
+      for (const session_id of ["stored", "new"]) yield* peer.ask({ ...task(session_id), session_id })
+      expect((yield* subagent(["rm", "stored"])).stderr).toContain("subagent cancel stored")
+      for (const session_id of ["stored", "new"]) {
+        expect((yield* subagent(["cancel", session_id])).stdout).toBe(`Stopped ${session_id}.\n`)
+        expect((yield* peer.take({ type: "done", session_id })).status).toBe("cancelled")
+      }
+    })
   )
 
   it.scopedLive("accepts no task that it cannot store", () =>

@@ -2,6 +2,7 @@ import { readdirSync, readFileSync } from "node:fs"
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Metric from "effect/Metric"
+import * as MetricState from "effect/MetricState"
 import { askOwner } from "../../src/daemon/client.ts"
 import { Reply, type Script } from "../../src/testing/index.ts"
 import { delegate, logIn, makeDaemon, obedient } from "./peer.ts"
@@ -39,6 +40,30 @@ describe("the queue", () => {
       })
   )
 })
+
+it.scopedLive("the metrics count running turns, outcomes, provider errors and refusals", () =>
+  Effect.gen(function* () {
+    const script: Script = (request) => (request.prompt === "fail" ? Reply.error(401, "no") : obedient(request))
+    const { peer, task } = yield* makeDaemon(script)
+    const totals = () =>
+      ["turns.running", "root_outcomes", "provider_errors", "tasks.refused"].map((name) => {
+        const state = Metric.unsafeSnapshot().find(
+          ({ metricKey }) => metricKey.name === `subagent.${name}`
+        )?.metricState
+        if (MetricState.isGaugeState(state)) return Number(state.value)
+        return MetricState.isFrequencyState(state) ? [...state.occurrences.values()].reduce((a, b) => a + b, 0) : 0
+      })
+    const before = totals()
+    const change = () => totals().map((total, index) => total - before[index]!)
+    peer.send(task("s", delegate("hang")))
+    yield* peer.take({ type: "worker_delta" })
+    yield* peer.ask(task("s", "busy"))
+    yield* outcome(peer, task("other", "fail"))
+    expect(change()).toEqual([2, 1, 1, 1])
+    yield* peer.ask({ type: "cancel", session_id: "s" })
+    expect(change()).toEqual([0, 2, 1, 1])
+  })
+)
 
 describe("a task_id", () => {
   it.scopedLive("runs once, whether it comes again at once, after its end, or after its session has gone", () =>
