@@ -188,7 +188,7 @@ describe("retention", () => {
   it.scoped("deletes sessions and task ids once they are old, but nothing that runs or that another process has", () =>
     Effect.gen(function* () {
       yield* TestClock.setTime(Date.now())
-      const { peer, task, home, start, workspace } = yield* makeDaemon(obedient, { retention: "90m" })
+      const { peer, task, home, start, workspace } = yield* makeDaemon(obedient, { retention: "5s" })
       for (const frame of [{ ...task("old", "hi"), task_id: "t" }, task("fresh", "hi")]) {
         peer.send(frame)
         yield* peer.take({ type: "done" })
@@ -199,7 +199,7 @@ describe("retention", () => {
       for (const dir of ["sessions/old", "sessions/running", "sessions/held", "tasks/ended"])
         for (const file of readdirSync(`${home}/${dir}`)) lutimesSync(`${home}/${dir}/${file}`, 1000, 1000)
 
-      yield* TestClock.adjust("1 hour")
+      yield* TestClock.adjust("5 seconds")
       yield* eventually(() => readdirSync(`${home}/tasks/ended`).length === 0)
       expect(readdirSync(`${home}/sessions`).sort()).toEqual(["fresh", "held", "running"])
     })
