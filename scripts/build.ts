@@ -2,20 +2,19 @@
 import { execFileSync } from "node:child_process"
 import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs"
 import { type BuildOptions, build, type Metafile, type Plugin } from "esbuild"
+import manifest from "../package.json" with { type: "json" }
+import { dependencyProblems, isInstalled, shipTypes } from "./dependencies.ts"
 
 rmSync("dist", { recursive: true, force: true })
 
 execFileSync("node_modules/.bin/tsc", ["--project", "scripts/tsconfig.build.json"], { stdio: "inherit" })
 
-/**
- * Leaves every package as an import, but for the part of `@effect/schema` that we use. The whole of it loads
- * fast-check and much of Effect, which takes longer than all the rest of the library.
- */
-const onlySchema: Plugin = {
-  name: "only-schema",
+/** The library imports what is installed with it, and takes in everything else. */
+const importInstalled: Plugin = {
+  name: "import-installed",
   setup: (bundler) =>
     bundler.onResolve({ filter: /^[^.]/ }, ({ path }) =>
-      path.startsWith("@effect/schema/") ? undefined : { external: true, sideEffects: false }
+      isInstalled(path) ? { external: true, sideEffects: false } : undefined
     )
 }
 
@@ -32,10 +31,19 @@ const shared = {
 
 const library = await build({
   ...shared,
-  entryPoints: ["./src/index.ts", "./src/node.ts", "./src/postgres.ts", "./src/promise.ts", "./src/testing/index.ts"],
+  entryPoints: Object.values(manifest.exports).flatMap((to) =>
+    typeof to === "string" ? [] : to.default.replace(/^\.\/dist(.*)js$/, "./src$1ts")
+  ),
   outdir: "dist",
-  plugins: [onlySchema]
+  plugins: [importInstalled]
 })
+
+const imported = Object.values(library.metafile.outputs).flatMap(({ imports }) => imports)
+const problems = dependencyProblems(imported, shipTypes())
+if (problems.length > 0) {
+  console.error(`${problems.join("\n")}\nSee "Dependencies" in docs/contributing.md.`)
+  process.exit(1)
+}
 
 const command = await build({
   ...shared,

@@ -6,7 +6,7 @@ import ts from "typescript"
 /** Top to bottom. Files directly in src/ are entry points and may import any folder. */
 const rows = [
   ["cli"],
-  ["daemon", "mcp", "testing", "promise"],
+  ["daemon", "mcp", "testing", "promise", "ai"],
   ["agent"],
   ["tools", "workspace"],
   ["config"],

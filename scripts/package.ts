@@ -1,7 +1,8 @@
-// Installs the package outside the checkout, from a tarball and from a git URL, and uses it as its users would.
+// Installs the package outside the checkout, with npm and pnpm and beside Effect 3 and 4, and uses it as its users would.
 import assert from "node:assert/strict"
-import { spawnSync } from "node:child_process"
-import { cpSync, existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs"
+import { execFile } from "node:child_process"
+import { cpSync, existsSync, mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs"
+import { createRequire } from "node:module"
 import { tmpdir } from "node:os"
 import { join, resolve } from "node:path"
 import manifest from "../package.json" with { type: "json" }
@@ -9,67 +10,123 @@ import manifest from "../package.json" with { type: "json" }
 const scratch = mkdtempSync(join(tmpdir(), "subagent-package-"))
 process.on("exit", () => rmSync(scratch, { recursive: true, force: true }))
 
-/** Returns all that the command printed, and throws it if the command fails. */
-const run = (cwd: string, [file = "", ...args]: ReadonlyArray<string>, env: NodeJS.ProcessEnv = {}): string => {
-  const { status, stdout, stderr, error } = spawnSync(file, args, {
-    cwd,
-    env: { ...process.env, ...env },
-    encoding: "utf8"
-  })
-  assert.equal(status, 0, `${file} ${args.join(" ")} failed in ${cwd}\n${error?.message ?? stdout + stderr}`)
-  return stdout + stderr
-}
+type Words = ReadonlyArray<string>
 
-const npm = (cwd: string, ...args: ReadonlyArray<string>): string =>
-  run(cwd, ["npm", ...args, "--prefer-offline", "--no-audit", "--no-fund", "--loglevel=warn"])
+/** Resolves with all that the command printed, and rejects with it if the command fails. */
+const run = (cwd: string, [file = "", ...args]: Words, env: NodeJS.ProcessEnv = {}): Promise<string> =>
+  new Promise((done, fail) =>
+    execFile(file, args, { cwd, env: { ...process.env, ...env } }, (error, stdout, stderr) =>
+      error ? fail(new Error(`In ${cwd}: ${error.message}\n${stdout}`)) : done(stdout + stderr)
+    )
+  )
+
+const quietly = ["--prefer-offline", "--no-audit", "--no-fund", "--loglevel=warn"]
+const installers = {
+  npm: ["npm", "install", ...quietly],
+  pnpm: ["npm", "exec", "--yes", ...quietly, "--", "pnpm@10", "add", "--prefer-offline", "--strict-peer-dependencies"]
+}
+type Installer = keyof typeof installers
 
 /** What a commit of the working tree would hold, as a repository of its own. */
-const copyCheckout = (): string => {
+const copyCheckout = async (): Promise<string> => {
   const copy = join(scratch, "checkout")
-  const files = run(".", ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]).split("\0")
-  for (const file of files.filter(existsSync)) cpSync(file, join(copy, file))
-  run(copy, ["git", "init", "-q"])
-  run(copy, ["git", "add", "-A"])
+  const files = await run(".", ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"])
+  for (const file of files.split("\0").filter(existsSync)) cpSync(file, join(copy, file))
+  await run(copy, ["git", "init", "-q"])
+  await run(copy, ["git", "add", "-A"])
   const identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
-  run(copy, ["git", ...identity, "commit", "-qm", "Copy the checkout"])
+  await run(copy, ["git", ...identity, "commit", "-qm", "Copy the checkout"])
   return copy
 }
 
-const entryPoints = Object.keys(manifest.exports)
-  .filter((path) => !path.endsWith(".json"))
-  .map((path) => manifest.name + path.slice(1))
+const pinned = (...names: ReadonlyArray<keyof typeof manifest.devDependencies>): Words =>
+  names.map((name) => `${name}@${manifest.devDependencies[name]}`)
 
-const imports = entryPoints.map((name, index) => `export * as entry${index} from "${name}"`).join("\n")
+const commandIn = (project: string): string => join(project, "node_modules/.bin/subagent")
+
+/** A project that has `present`, and then gets our package with no warning. Its command works. */
+const install = async (name: string, installer: Installer, present: Words, source: string): Promise<string> => {
+  const project = join(scratch, name)
+  mkdirSync(project)
+  writeFileSync(join(project, "package.json"), JSON.stringify({ private: true, type: "module" }))
+  await run(project, [...installers[installer], ...present, ...pinned("@types/node")])
+  const printed = await run(project, [...installers[installer], source])
+  // A package from git is built by a script, which npm remarks on.
+  assert.doesNotMatch(printed, source.startsWith("git+") ? /EBADENGINE|deprecated/ : /warn/i)
+  assert.match(await run(project, [commandIn(project), "demo"]), /Answer: .*package\.json.*Follow-up: .*ChildTimedOut/s)
+  assert.ok(existsSync(join(project, "node_modules", manifest.name, "dist/bin/NOTICES.txt")))
+  return project
+}
+
+const typeCheck = (project: string, source: string, ...flags: Words): Promise<string> => {
+  writeFileSync(join(project, "check.ts"), source)
+  const options = ["--noEmit", "--strict", "--module", "nodenext", "--target", "es2023", "--types", "node"]
+  return run(project, [resolve("node_modules/.bin/tsc"), ...options, ...flags, "check.ts"])
+}
+
+const runExample = (project: string, name: string): Promise<string> => {
+  cpSync(join("docs/examples", name), join(project, name))
+  return run(project, [resolve("node_modules/.bin/tsx"), name], { SUBAGENT_HOME: join(project, "state") })
+}
+
+/** `./ai` needs its optional peer, and has an example of its own. */
+const imports = Object.keys(manifest.exports)
+  .filter((path) => !path.endsWith(".json") && path !== "./ai")
+  .map((path, index) => `export * as entry${index} from "${manifest.name}${path.slice(1)}"`)
+  .join("\n")
+
+const loadEntries = (project: string): Promise<string> =>
+  run(project, [process.execPath, "--input-type=module", "-e", imports])
 
 /** An import without types would be `any`, and then the expected error would be missing. */
 const typedUse = `import { subagent } from "effect-subagent"
 // @ts-expect-error
 subagent("parent", { prompt: 1 })`
 
-const tryInstalled = (name: string, source: string): void => {
-  const project = join(scratch, name)
-  mkdirSync(project)
-  writeFileSync(join(project, "package.json"), JSON.stringify({ private: true, type: "module" }))
-  const nodeTypes = `@types/node@${manifest.devDependencies["@types/node"]}`
-  assert.doesNotMatch(npm(project, "install", source, nodeTypes), /EBADENGINE/)
+const openAiAgentsUse = `import { tool } from "@openai/agents-core"
+import { createSubagent } from "effect-subagent/promise"
+for (const { name, description, parameters, call } of createSubagent({ runTurn: () => "" }).tools("parent"))
+  tool({ name, description, parameters, strict: false, execute: (args) => call(args) })`
 
-  const command = join(project, "node_modules/.bin/subagent")
-  assert.match(run(project, [command, "demo"]), /Answer: .*package\.json.*Follow-up: .*ChildTimedOut/s)
-  assert.ok(existsSync(join(project, "node_modules", manifest.name, "dist/bin/NOTICES.txt")))
+const effectSeenFrom = (folder: string): string => createRequire(join(realpathSync(folder), "_")).resolve("effect")
 
-  writeFileSync(join(project, "use.js"), imports)
-  run(project, [process.execPath, "use.js"])
-  writeFileSync(join(project, "check.ts"), `${imports}\n${typedUse}\n`)
-  const options = ["--noEmit", "--strict", "--module", "nodenext", "--target", "es2023", "--types", "node"]
-  run(project, [resolve("node_modules/.bin/tsc"), ...options, "check.ts"])
-
-  const vitest = ["node_modules/.bin/vitest", "run", "--config", "test/vitest.config.ts"]
-  run(".", [...vitest, "test/cli/repository.test.ts"], { SUBAGENT_TEST_COMMAND: command })
-  console.log(`From ${name}: the demo runs, ${entryPoints.length} entry points load, and the repository tests pass.`)
+const besideEffect3 = async (installer: Installer, tarball: string): Promise<string> => {
+  // The oldest that we accept: an installer that preferred a newer one would make a second copy.
+  const oldest = `effect@${manifest.dependencies.effect.slice(1)}`
+  const project = await install(`${installer}-3`, installer, [oldest], tarball)
+  await loadEntries(project)
+  await run(project, [...installers[installer], ...pinned("@effect/ai", "@effect/ai-openai", "@effect/platform")])
+  assert.equal(effectSeenFrom(join(project, "node_modules", manifest.name)), effectSeenFrom(project))
+  assert.equal(await runExample(project, "effect-ai.ts"), "The worker counted 6.\n")
+  await typeCheck(project, `${imports}\n${typedUse}\nimport "./effect-ai.js"`, "--skipLibCheck")
+  return `${installer}, Effect 3: one copy of Effect, every entry point loads, and @effect/ai delegates.`
 }
 
-const copy = copyCheckout()
-npm(copy, "ci", "--include=dev", "--ignore-scripts")
-npm(copy, "pack", "--pack-destination", scratch)
-tryInstalled("tarball", join(scratch, `${manifest.name}-${manifest.version}.tgz`))
-tryInstalled("git", `git+file://${copy}`)
+const besideEffect4 = async (installer: Installer, tarball: string): Promise<string> => {
+  const project = await install(`${installer}-4`, installer, ["effect@4"], tarball)
+  assert.equal(await runExample(project, "effect-4.ts"), "Done.\nThe child has stopped.\nThe caller goes on.\n")
+  await run(project, [...installers[installer], "@openai/agents-core@0.20"])
+  await typeCheck(project, `import "./effect-4.js"\n${openAiAgentsUse}`, "--skipLibCheck")
+  return `${installer}, Effect 4: the command and the promise entry work, and OpenAI Agents takes its tools.`
+}
+
+const fromGit = async (copy: string): Promise<string> => {
+  const project = await install("git", "npm", [], `git+file://${copy}`)
+  await loadEntries(project)
+  await typeCheck(project, `${imports}\n${typedUse}`)
+  const vitest = ["node_modules/.bin/vitest", "run", "--config", "test/vitest.config.ts"]
+  await run(".", [...vitest, "test/cli/repository.test.ts"], { SUBAGENT_TEST_COMMAND: commandIn(project) })
+  return "git, alone: every entry point loads with whole types, and the repository tests pass."
+}
+
+const fromTarball = async (): Promise<void> => {
+  // `npm pack` would build again, in a checkout that has just been built.
+  await run(".", ["npm", "pack", "--ignore-scripts", "--pack-destination", scratch, ...quietly])
+  const tarball = join(scratch, `${manifest.name}-${manifest.version}.tgz`)
+  for (const installer of ["npm", "pnpm"] as const) {
+    const lines = await Promise.all([besideEffect3(installer, tarball), besideEffect4(installer, tarball)])
+    console.log(lines.join("\n"))
+  }
+}
+
+await Promise.all([fromTarball(), copyCheckout().then(fromGit).then(console.log)])

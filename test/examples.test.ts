@@ -16,7 +16,7 @@ const tsx = (...args: Array<string>) => node("--import", "tsx", ...args)
 describe.concurrent("the examples", () => {
   it("type-check against the built declarations", async () => {
     const files = await node("../../node_modules/typescript/bin/tsc", "--listFiles")
-    for (const entry of ["index", "promise", "testing/index"])
+    for (const entry of ["index", "ai", "promise", "testing/index"])
       expect(files).toContain(`${process.cwd()}/dist/${entry}.d.ts`)
     expect(files).not.toContain(`${process.cwd()}/src/`)
   })
@@ -50,6 +50,10 @@ describe.concurrent("the examples", () => {
     expect(await node("../../node_modules/vitest/vitest.mjs", "run", "--root", ".", "--no-cache")).toMatch(
       /Tests +1 passed/
     )
+  })
+
+  it("an @effect/ai agent delegates through the toolkit", async () => {
+    expect(await tsx("effect-ai.ts")).toBe("The worker counted 6.\n")
   })
 
   it("an AI SDK agent delegates through the promise entry", async () => {

@@ -8,7 +8,7 @@ import type { Tier } from "../delegation/Tier.ts"
 import { clip } from "../delegation/text.ts"
 import type { Price } from "../model/prices.ts"
 import { type LogFormat, type LogLevel, type LogPlace, quote } from "../telemetry/line.ts"
-import { type Given, readConfigFile } from "./configFile.ts"
+import { type Given, readConfigFile, readConfigKeys } from "./configFile.ts"
 import { InvalidSettings } from "./InvalidSettings.ts"
 import type { McpServer } from "./mcpServers.ts"
 import { type Kind, type Scalar, table } from "./table.ts"
@@ -115,18 +115,31 @@ const unlessBlank = (text: string, where: string): Given | undefined => (text.tr
 /** Hides the parts of a URL that can hold a password or a key. */
 const show = (text: string): string => quote(clip(text.replace(/^(\w+:\/\/)?.*@/s, "$1…@").replace(/\?.*/s, "?…"), 200))
 
+/** For a program that uses a few of the command's settings, and must not be stopped by a typo that was meant for the command. */
+export interface Borrowing {
+  readonly only: ReadonlyArray<Scalar>
+  /** Hears of each of those that is faulty in config.toml, and is then passed over. */
+  readonly skip: (fault: InvalidSettings) => void
+}
+
 /** Reads each setting from `overrides`, else the environment, else config.toml. It never looks in a workspace. */
-export const loadSettings: (overrides?: Overrides) => Effect.Effect<Settings, InvalidSettings> = Effect.fnUntraced(
-  function* (overrides: Overrides = {}) {
+export const loadSettings: (overrides?: Overrides, borrowing?: Borrowing) => Effect.Effect<Settings, InvalidSettings> =
+  Effect.fnUntraced(function* (overrides: Overrides = {}, borrowing?: Borrowing) {
     const env = Object.fromEntries(Object.entries(overrides.env ?? process.env).filter(([, value]) => value?.trim()))
     const userHome = ifAbsolute(env.HOME) ?? ifAbsolute(homedir()) ?? "/"
     const ours = (variable: string, fallback: string): string =>
       join(ifAbsolute(env[variable]) ?? join(userHome, fallback), "effect-subagent")
     const configFile = join(ours("XDG_CONFIG_HOME", ".config"), "config.toml")
-    const file = yield* readConfigFile(configFile)
+    const file = yield* borrowing
+      ? readConfigKeys(
+          configFile,
+          borrowing.only.map((name) => table[name].key),
+          borrowing.skip
+        )
+      : readConfigFile(configFile)
 
     const scalars: Record<string, unknown> = {}
-    for (const name of Struct.keys(table)) {
+    for (const name of borrowing?.only ?? Struct.keys(table)) {
       const { key, kind }: { readonly key: string; readonly kind: Kind<unknown> } = table[name]
       const variable = `SUBAGENT_${key.toUpperCase()}`
       // An empty list is a value: it takes back what the other sources would open.
@@ -135,11 +148,15 @@ export const loadSettings: (overrides?: Overrides) => Effect.Effect<Settings, In
         option(asText(overrides[name], kind), `Option ${name}`) ?? unlessBlank(asText(env[variable], kind), variable)
       const given = direct ?? file?.scalars.get(key)
       if (given === undefined) continue
-      scalars[name] = kind.read(given.text, { userHome, base: direct ? "." : dirname(configFile) })
-      if (scalars[name] === undefined) {
-        const problem = `${kind.secret ? "the value" : show(given.text)} is not valid for ${key}`
-        return yield* new InvalidSettings({ where: given.where, problem, fix: `Set it to ${kind.expected}` })
+      const value = kind.read(given.text, { userHome, base: direct ? "." : dirname(configFile) })
+      if (value !== undefined) {
+        scalars[name] = value
+        continue
       }
+      const problem = `${kind.secret ? "the value" : show(given.text)} is not valid for ${key}`
+      const fault = new InvalidSettings({ where: given.where, problem, fix: `Set it to ${kind.expected}` })
+      if (direct || borrowing === undefined) return yield* fault
+      borrowing.skip(fault)
     }
 
     return {
@@ -154,5 +171,4 @@ export const loadSettings: (overrides?: Overrides) => Effect.Effect<Settings, In
       prices: { ...file?.prices, ...overrides.prices },
       modelAliases: { ...file?.modelAliases, ...overrides.modelAliases }
     }
-  }
-)
+  })

@@ -56,10 +56,12 @@ const suggest = (key: string, known: ReadonlyArray<string>): string => {
     : `Remove it, or use one of ${known.join(", ")}`
 }
 
+const keyOf = (line: string): string => /^[\s["']*([^\s=.\]"']*)/.exec(line)?.[1] ?? ""
+
 /** The parser keeps no positions, so this finds the first line that starts with `key`, at or after `section`. */
 const lineOf = (lines: ReadonlyArray<string>, key: string, section: string | undefined): number => {
   const find = (name: string, from: number): number =>
-    lines.findIndex((line, index) => index >= from && /^[\s["']*([^\s=.\]"']*)/.exec(line)?.[1] === name)
+    lines.findIndex((line, index) => index >= from && keyOf(line) === name)
   const header = lines.findIndex((line) => line.replace(/["'\s]/g, "").startsWith(`[${section}]`))
   const start = section === undefined ? 0 : Math.max(0, header, find(section, 0))
   return Math.max(start, find(key, start)) + 1
@@ -135,22 +137,50 @@ const sortEntries = Effect.fnUntraced(function* (path: string, text: string, doc
   }
 })
 
+const parse = Effect.fnUntraced(function* (path: string, text: string) {
+  const document = yield* Effect.mapError(
+    (yield* tomlParser)(text),
+    ({ line, problem }) =>
+      new InvalidSettings({
+        where: `${path}:${line}`,
+        problem: `this is not valid TOML (${problem})`,
+        fix: 'Write each setting as key = "value", with text in quotes'
+      })
+  )
+  return yield* sortEntries(path, text, document)
+})
+
+const readText = (path: string): Effect.Effect<string, InvalidSettings> =>
+  Effect.mapError(
+    Effect.map(readSmallFile(path), decodeText),
+    (problem) => new InvalidSettings({ where: path, problem, fix: "Make it a readable UTF-8 file, or remove it" })
+  )
+
 /** Undefined when there is no file. Keys are checked here, and values by whoever reads them. */
-export const readConfigFile: (path: string) => Effect.Effect<ConfigFile | undefined, InvalidSettings> =
-  Effect.fnUntraced(function* (path) {
-    if (isAbsent(path)) return undefined
-    const text = yield* Effect.mapError(
-      Effect.map(readSmallFile(path), decodeText),
-      (problem) => new InvalidSettings({ where: path, problem, fix: "Make it a readable UTF-8 file, or remove it" })
+export const readConfigFile = (path: string): Effect.Effect<ConfigFile | undefined, InvalidSettings> =>
+  isAbsent(path) ? Effect.succeed(undefined) : Effect.flatMap(readText(path), (text) => parse(path, text))
+
+/** Reads only the lines that set `keys`, each on its own, so that no fault costs more than its line. */
+export const readConfigKeys: (
+  path: string,
+  keys: ReadonlyArray<string>,
+  skip: (fault: InvalidSettings) => void
+) => Effect.Effect<ConfigFile | undefined> = Effect.fnUntraced(function* (path, keys, skip) {
+  if (isAbsent(path)) return undefined
+  const text = yield* Effect.catchAll(readText(path), (fault) =>
+    Effect.as(
+      Effect.sync(() => skip(fault)),
+      ""
     )
-    const document = yield* Effect.mapError(
-      (yield* tomlParser)(text),
-      ({ line, problem }) =>
-        new InvalidSettings({
-          where: `${path}:${line}`,
-          problem: `this is not valid TOML (${problem})`,
-          fix: 'Write each setting as key = "value", with text in quotes'
-        })
-    )
-    return yield* sortEntries(path, text, document)
-  })
+  )
+  const lines = Arr.takeWhile(text.split(/\r?\n/), (line) => !line.trimStart().startsWith("["))
+  const scalars = new Map<string, Given>()
+  for (const key of keys) {
+    const index = lines.findIndex((line) => fold(keyOf(line)) === key)
+    // The blank lines keep its number.
+    const parsed = yield* Effect.either(parse(path, index < 0 ? "" : "\n".repeat(index) + lines[index]))
+    if (Either.isLeft(parsed)) skip(parsed.left)
+    else for (const [name, given] of parsed.right.scalars) scalars.set(name, given)
+  }
+  return { ...(yield* Effect.orDie(parse(path, ""))), scalars }
+})

@@ -4,7 +4,7 @@ import * as FiberRef from "effect/FiberRef"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
-import { InvalidArguments } from "./Arguments.ts"
+import { decodeAlone, definitionAlone, resultAlone } from "./alone.ts"
 import type { Listener } from "./Event.ts"
 import {
   type ChildFailed,
@@ -35,8 +35,8 @@ import { cancel, type Deleted, remove, type Stopped } from "./stop.ts"
 import type { BoundTool, ToolDefinition, ToolResult } from "./Tool.ts"
 import { type Caller, lookUp, type WorkerChange } from "./Tree.ts"
 import { makeTrees, type Trees, type TreesOptions } from "./Trees.ts"
-import { type SubagentArguments, subagentArguments } from "./task.ts"
-import { asResult, plainSubagent, toolsOf } from "./tools.ts"
+import { type SubagentArguments } from "./task.ts"
+import { asResult, toolsOf } from "./tools.ts"
 import { WorkerStore } from "./WorkerStore.ts"
 import { Workspace } from "./Workspace.ts"
 
@@ -235,19 +235,15 @@ export const subagent = (
 ): Effect.Effect<SubagentResult, SubagentError, Delegation> =>
   Effect.flatMap(Delegation, (delegation) => delegation.subagent(parentId, args))
 
-/** `subagent` for a tool table. The handler takes what the model wrote, and returns failures as JSON too. */
+/** `subagent` as the only tool of its kind in a tool table. The handler takes what the model wrote, and returns failures as JSON too. */
 export const subagentTool: ToolDefinition & {
   readonly handler: (parentId: string, args: unknown) => Effect.Effect<ToolResult, never, Delegation>
 } = {
-  ...plainSubagent,
+  ...definitionAlone,
   handler: (parentId, input) =>
-    subagentArguments.decode(input).pipe(
-      Effect.filterOrFail(
-        ({ background }) => !background,
-        () => new InvalidArguments({ field: "background", problem: "its outcome could not reach you, so leave it out" })
-      ),
-      Effect.flatMap((args) => subagent(parentId, args)),
+    Effect.flatMap(decodeAlone(input), (args) => subagent(parentId, args)).pipe(
       Effect.map(forModel),
-      asResult
+      asResult,
+      Effect.map(resultAlone)
     )
 }

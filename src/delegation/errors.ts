@@ -159,7 +159,7 @@ export class NameTaken extends Schema.TaggedError<NameTaken>()("NameTaken", {
   holder: Schema.String
 }) {
   override get message(): string {
-    return `The name "${this.alias}" belongs to ${this.holder}. Choose another, or reach that worker with subagent_send.`
+    return `The name "${this.alias}" belongs to ${this.holder}. Choose another. To reach that worker, use subagent_send.`
   }
 }
 

@@ -3,7 +3,7 @@ import * as Schema from "@effect/schema/Schema"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import { argumentsOf, InvalidArguments, Seconds, Text } from "./Arguments.ts"
-import type { Convert } from "./aliases.ts"
+import type { Aliases, Convert } from "./aliases.ts"
 import { WorkerBranch } from "./Journal.ts"
 import type { Message } from "./Message.ts"
 import { allows, Isolation, type Role } from "./Role.ts"
@@ -61,16 +61,23 @@ const lowered: Convert = (value) => Either.right(typeof value === "string" ? val
 const fromFlag: Convert = (value) =>
   Either.right(/^true$/i.test(JSON.stringify(value).replaceAll('"', "")) ? "fork" : "fresh")
 
-export const subagentArguments = argumentsOf(SubagentArguments, {
-  aliases: {
-    isolation: [["isolation", lowered]],
-    background: ["run_in_background", "is_background"],
-    context: [
-      ["context", lowered],
-      ["fork_context", fromFlag]
-    ]
-  }
-})
+const aliases: Aliases = {
+  isolation: [["isolation", lowered]],
+  background: ["run_in_background", "is_background"],
+  context: [
+    ["context", lowered],
+    ["fork_context", fromFlag]
+  ]
+}
+
+export const subagentArguments = argumentsOf(SubagentArguments, { aliases })
+
+/** Takes every field, and tells a model only of these. */
+export const subagentArgumentsListing = (listed: ReadonlyArray<string>): typeof subagentArguments =>
+  argumentsOf(SubagentArguments, {
+    aliases,
+    unlisted: Object.keys(SubagentArguments.fields).filter((field) => !listed.includes(field))
+  })
 
 /** What a host, its operator and the caller's role make possible. A model is told of nothing else. */
 export interface Offer {

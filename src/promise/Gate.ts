@@ -3,7 +3,8 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as FiberId from "effect/FiberId"
-import * as Runtime from "effect/Runtime"
+import * as FiberSet from "effect/FiberSet"
+import * as Scope from "effect/Scope"
 import { ChildCancelled, NotPermitted } from "../delegation/errors.ts"
 import { type ErrorResult, errorResult, forModel, type Tagged } from "../delegation/Result.ts"
 
@@ -36,20 +37,20 @@ export const valueOf = <A, E>(exit: Exit.Exit<A, E>): A =>
   })
 
 /** `whenClosed` is what a caller that comes too late is told. */
-export const makeGate = (runtime: Runtime.Runtime<never>, whenClosed: string): Gate => {
-  const fibers = new Set<Fiber.RuntimeFiber<unknown, unknown>>()
+export const makeGate: (whenClosed: string) => Effect.Effect<Gate> = Effect.fnUntraced(function* (whenClosed) {
+  const scope = yield* Scope.make()
+  const fibers = yield* Scope.extend(FiberSet.make(), scope)
+  const fork = yield* FiberSet.runtime(fibers)()
   let isOpen = true
 
   const enter = <A, E>(work: Effect.Effect<A, E>, signal?: AbortSignal): Promise<Exit.Exit<A, E | NotPermitted>> =>
     new Promise((resolve) => {
       if (!isOpen) return resolve(Exit.fail(new NotPermitted({ reason: whenClosed })))
       if (signal?.aborted) return resolve(Exit.interrupt(FiberId.none))
-      const fiber = Runtime.runFork(runtime, Effect.interruptible(work))
+      const fiber = fork(Effect.interruptible(work))
       const interrupt = (): void => fiber.unsafeInterruptAsFork(FiberId.none)
-      fibers.add(fiber)
       signal?.addEventListener("abort", interrupt)
       fiber.addObserver((exit) => {
-        fibers.delete(fiber)
         signal?.removeEventListener("abort", interrupt)
         resolve(exit)
       })
@@ -67,7 +68,7 @@ export const makeGate = (runtime: Runtime.Runtime<never>, whenClosed: string): G
     drain: Effect.suspend(() => Effect.asVoid(Fiber.awaitAll([...fibers]))),
     close: Effect.suspend(() => {
       isOpen = false
-      return Fiber.interruptAll([...fibers])
+      return Scope.close(scope, Exit.void)
     })
   }
-}
+})

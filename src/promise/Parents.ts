@@ -51,6 +51,18 @@ export interface Parents {
 
 const defaultTier: Tier = "workspace-write"
 
+const borrowed = [
+  "home",
+  "parallel",
+  "maxRounds",
+  "maxRequests",
+  "tokenBudget",
+  "costBudget",
+  "logFormat",
+  "logLevel",
+  "log"
+] as const
+
 const isTier = Schema.is(Tier)
 
 const loggingTo = (log: (line: string) => void, { logFormat }: Settings): Pick<Telemetry, "observe"> => {
@@ -75,17 +87,15 @@ export const makeParents: (
   options: SubagentOptions
 ) => Effect.Effect<Parents, InvalidSettings | StorageFailed, Scope.Scope> = Effect.fnUntraced(function* (options) {
   const { parallel, maxRounds, maxRequests, tokenBudget, costBudget, tier, log } = options
-  const settings = yield* loadSettings({
-    home: options.home,
-    parallel,
-    maxRounds,
-    maxRequests,
-    tokenBudget,
-    costBudget
-  })
+  const faults: Array<InvalidSettings> = []
+  const settings = yield* loadSettings(
+    { home: options.home, parallel, maxRounds, maxRequests, tokenBudget, costBudget },
+    { only: borrowed, skip: (fault) => faults.push(fault) }
+  )
   const home = yield* openHome(settings.home)
   // With no environment there is no exporter, whose timer would keep the process alive.
   const { observe } = log === undefined ? yield* makeTelemetry({ ...settings, env: {} }) : loggingTo(log, settings)
+  for (const { message } of faults) yield* observe(Effect.logWarning(`passed over: ${message}`))
   const sessions = makeSessions(home)
   const host = promiseHost(sessions, options)
   const roots = yield* observe(sessions.serve(host, settings))

@@ -1,7 +1,7 @@
 import type { Fact } from "../delegation/Evidence.ts"
 import type { Message, ToolCall } from "../delegation/Message.ts"
 import type * as Port from "../delegation/SessionHost.ts"
-import type { ToolResult } from "../delegation/Tool.ts"
+import type { ToolDefinition, ToolResult } from "../delegation/Tool.ts"
 
 export interface CallOptions {
   /** Aborting it stops the child. The call resolves with `ChildCancelled` once the child has stopped. */
@@ -12,11 +12,22 @@ export interface CallOptions {
 export interface Tool {
   readonly name: string
   readonly description: string
-  /** JSON Schema, typed loosely so that any model client takes it. */
-  readonly parameters: { readonly type: "object"; readonly [keyword: string]: unknown }
+  /** JSON Schema, typed so that model clients take it as it is. It is not strict, since most fields are optional. */
+  readonly parameters: {
+    readonly type: "object"
+    readonly properties: Record<string, {}>
+    readonly required: Array<string>
+    readonly additionalProperties: true
+  }
   /** Takes what the model wrote, parsed or as text. A failure resolves too, with `error` and `message`. */
   readonly call: (args: unknown, options?: CallOptions) => Promise<ToolResult>
 }
+
+export const toolOf = ({ parameters, ...definition }: ToolDefinition, call: Tool["call"]): Tool => ({
+  ...definition,
+  parameters: { ...parameters, required: [...parameters.required], additionalProperties: true },
+  call
+})
 
 export interface Work {
   /** Aborted on a timeout or cancel. The slot stays held until your promise settles, so stop promptly. */

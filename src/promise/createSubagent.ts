@@ -1,6 +1,5 @@
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import * as Runtime from "effect/Runtime"
 import * as Scope from "effect/Scope"
 import type { Delegation } from "../delegation/Delegation.ts"
 import { ChildCancelled, NotPermitted } from "../delegation/errors.ts"
@@ -10,7 +9,7 @@ import type { SubagentArguments } from "../delegation/task.ts"
 import { toolDefinitions } from "../delegation/tools.ts"
 import { aborted, type Gate, makeGate, valueOf } from "./Gate.ts"
 import { makeParents, type Parents, type SubagentOptions } from "./Parents.ts"
-import type { CallOptions, Tool } from "./Turn.ts"
+import { type CallOptions, type Tool, toolOf } from "./Turn.ts"
 
 /** `parentId` is your own id for the session that calls, or the `session.id` of a turn that is running. */
 export interface Subagent {
@@ -47,7 +46,7 @@ const callTool =
 export const createSubagent = (options: SubagentOptions): Subagent => {
   if (typeof options?.runTurn !== "function") throw new TypeError("createSubagent needs { runTurn }, a function.")
   const scope = Effect.runSync(Scope.make())
-  const gate = makeGate(Runtime.defaultRuntime, "Delegation has been disposed of, so it takes no more calls.")
+  const gate = Effect.runSync(makeGate("Delegation has been disposed of, so it takes no more calls."))
   let opened: Parents | undefined
   const opening = Effect.tap(Scope.extend(makeParents(options), scope), (parents) => void (opened = parents))
   const lock = Effect.unsafeMakeSemaphore(1)
@@ -91,10 +90,9 @@ export const createSubagent = (options: SubagentOptions): Subagent => {
   return {
     run,
     tools: (parentId) =>
-      toolDefinitions([], { output_schema: true, background: true }).map((tool) => ({
-        ...tool,
-        call: toolCall(parentId, tool.name)
-      })),
+      toolDefinitions([], { output_schema: true, background: true }).map((tool) =>
+        toolOf(tool, toolCall(parentId, tool.name))
+      ),
     takeMessages: async (parentId) => {
       const [owner, work] = route(parentId, (delegation, id) => delegation.takeMessages(id))
       return (await owner.run(work)).map((message) => message.text)

@@ -8,7 +8,7 @@ import type * as Port from "../delegation/SessionHost.ts"
 import { messageOf } from "../delegation/text.ts"
 import type { Sessions } from "../sessions/Sessions.ts"
 import { type Gate, makeGate } from "./Gate.ts"
-import type { Reflection, Turn, Work } from "./Turn.ts"
+import { type Reflection, type Turn, toolOf, type Work } from "./Turn.ts"
 
 export interface Callbacks {
   /**
@@ -39,9 +39,8 @@ const settled = <A>(
   { reportUsage }: Pick<Port.Turn, "reportUsage">,
   callback: (work: Work, gates: Gates) => Promise<A> | A
 ): Effect.Effect<A, Port.HostError> =>
-  Effect.flatMap(Effect.runtime(), (runtime) => {
+  Effect.flatMap(Effect.zip(makeGate(ended), makeGate(ended)), ([calls, writes]) => {
     const controller = new AbortController()
-    const [calls, writes] = [makeGate(runtime, ended), makeGate(runtime, ended)]
     const report: Gates["report"] = async (write) => (writes.isOpen() ? writes.run(write()) : undefined)
     const work: Work = {
       signal: controller.signal,
@@ -87,10 +86,9 @@ const turnOf = (turn: Port.Turn, work: Work, { calls, report }: Gates): Turn => 
   session: turn.session,
   prompt: turn.prompt,
   history: turn.history,
-  tools: turn.tools.map(({ definition, call }) => ({
-    ...definition,
-    call: (args, options) => calls.call(call(args), options?.signal)
-  })),
+  tools: turn.tools.map(({ definition, call }) =>
+    toolOf(definition, (args, options) => calls.call(call(args), options?.signal))
+  ),
   nextRound: () => calls.run(turn.nextRound),
   record: (message) => report(() => turn.record(checked(message))),
   begin: (call) => report(() => turn.begin(call)),

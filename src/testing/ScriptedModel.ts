@@ -20,6 +20,8 @@ export { Reply } from "./wire/Reply.ts"
 
 export interface ScriptedRequest extends Conversation {
   readonly protocol: Wire["protocol"]
+  /** Whether the client asked for a stream. If not, the reply goes out whole when its last piece is ready. */
+  readonly streams: boolean
   /** How many requests reached the script before this one. */
   readonly index: number
   /** The first user message, less the line in which the bundled agent names a worker's scratch. */
@@ -54,12 +56,14 @@ export interface ScriptedModel {
 const wires = [chat, anthropic, openai]
 
 const understand = (wire: Wire, body: string, headers: IncomingHttpHeaders) => {
-  const conversation = wire.read(JSON.parse(body), headers)
+  const json = JSON.parse(body) as { readonly stream?: boolean }
+  const conversation = wire.read(json, headers)
   demand(conversation.model, "model is required")
   const messages = paired(conversation.messages)
   return {
     ...conversation,
     protocol: wire.protocol,
+    streams: json.stream === true,
     messages,
     prompt: withoutScratch(messages.find(({ role }) => role === "user")?.text ?? ""),
     latest: withoutScratch(messages.findLast(({ role }) => role === "user")?.text ?? ""),
@@ -79,14 +83,18 @@ const encode = (wire: Wire, request: ScriptedRequest, reply: StreamReply, bill: 
   }))
   const [first] = reply.steps
   const limited = reply.ending === "output_limit"
-  const outline = { id, model: request.model, reasoning: reply.reasoning, hasText: first !== "", calls, limited }
+  const { model, streams } = request
+  let events = 0
+  const nextEvent = (): number => events++
+  const outline = { id, model, reasoning: reply.reasoning, hasText: first !== "", calls, limited, nextEvent }
 
   function* steps(): Generator<Step<string>> {
     let text = ""
-    yield wire.head(outline)
+    if (streams) yield wire.head(outline)
     for (const step of reply.steps) {
       if (typeof step === "string") text += step
-      if (step !== "") yield typeof step === "string" ? wire.delta(outline, step) : step
+      if (typeof step !== "string") yield step
+      else if (streams && step !== "") yield wire.delta(outline, step)
     }
     if (reply.ending === "cut" || reply.ending === "reset") return
     const written = calls.reduce((size, call) => size + call.name.length + call.arguments.length, text.length)
@@ -95,9 +103,9 @@ const encode = (wire: Wire, request: ScriptedRequest, reply: StreamReply, bill: 
       output_tokens: Math.ceil(written / 4)
     }
     bill(tokens)
-    yield wire.tail(outline, text, tokens)
+    yield streams ? wire.tail(outline, text, tokens) : JSON.stringify(wire.whole(outline, text, tokens))
   }
-  const headers = { "content-type": "text/event-stream" }
+  const headers = { "content-type": streams ? "text/event-stream" : "application/json" }
   return { kind: "raw", steps: steps(), status: 200, headers, ending: reply.ending === "reset" ? "reset" : "complete" }
 }
 

@@ -8,13 +8,7 @@ import { delegating, echo, makePuppets } from "./harness.ts"
 
 describe("the subagent tool", () => {
   it("asks the model only for what it can decide", () => {
-    expect(Object.keys(subagentTool.parameters.properties)).toEqual([
-      "prompt",
-      "timeout_s",
-      "intent",
-      "retained",
-      "name"
-    ])
+    expect(Object.keys(subagentTool.parameters.properties)).toEqual(["prompt", "timeout_s", "intent"])
     expect(subagentTool.parameters.required).toEqual(["prompt"])
     for (const property of Object.values(subagentTool.parameters.properties)) expect(property.description).toBeTruthy()
   })
@@ -31,9 +25,8 @@ describe("the subagent tool", () => {
         yield* TestClock.adjust(seconds * 1000)
         return (yield* Fiber.join(pending)).message
       })
-      expect(yield* timeOut('{"prompt":"a","timeout_s":" 2.5 ","retained":"True"}', 2.5)).toMatch(
-        /after 2.5s\. It is retained/
-      )
+      expect(yield* timeOut('{"prompt":"a","timeout_s":" 2.5 ","retained":"True"}', 2.5)).toMatch(/after 2.5s/)
+      expect((yield* delegation.list("root")).workers[0]!.retained).toBe(true)
       expect(
         yield* timeOut({ prompt: "a", timeout_s: "", retained: null, name: " ", agent: "", output_schema: {} }, 600)
       ).toMatch(/after 600s\. Give/)

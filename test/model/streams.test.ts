@@ -19,7 +19,15 @@ const seed = 20_270_102
 const pieces = ["naïve ", "日本語", " 🌍\n", "data: x"]
 const call = { id: "call_1", name: "read", arguments: '{"path":"é🌍"}' }
 const tokens = { input_tokens: 7, output_tokens: 3, cached_tokens: 2 }
-const outline = { id: "1", model: "m", reasoning: "思う", hasText: true, calls: [call], limited: false }
+const outline = {
+  id: "1",
+  model: "m",
+  reasoning: "思う",
+  hasText: true,
+  calls: [call],
+  limited: false,
+  nextEvent: () => 0
+}
 
 const bytesOf = (protocol: (typeof protocols)[number], lineEnd: string) => {
   const wire = { chat, anthropic, openai }[protocol]

@@ -3,7 +3,6 @@ import { once } from "node:events"
 import { createServer, type ServerResponse } from "node:http"
 import type { AddressInfo } from "node:net"
 import { setTimeout as sleep } from "node:timers/promises"
-import { totalTokens } from "../../../src/delegation/Usage.ts"
 import { anthropic } from "../../../src/testing/wire/anthropic.ts"
 import { chat } from "../../../src/testing/wire/chat.ts"
 import { openai } from "../../../src/testing/wire/openai.ts"
@@ -64,26 +63,28 @@ const toolBytes = ({ contestant }: Job, { tools = [] }: Body): number => {
     .reduce((bytes, tool) => bytes + Buffer.byteLength(JSON.stringify(tool)), 0)
 }
 
-const itemsIn = (tail: string): Array<string> =>
-  Array.from(tail.matchAll(/^data: (?=.*"response\.output_item\.done").*?"item":(.*)\}$/gm), ([, item = ""]) => item)
-
-/** The peers need four fields of the Responses API that our own client does not read. */
-const forPeers = (tail: string, id: string, call: Call | undefined): string => {
-  const named = call?.namespace ? tail.replaceAll('"call_id":', `"namespace":"${call.namespace}","call_id":`) : tail
-  const more = `"id":"resp_${id}","output":[${itemsIn(named).join()}],"usage":{"total_tokens":${totalTokens(tokens)},`
-  return named.replace('"usage":{', () => more)
-}
+/** Codex groups tools in namespaces, which our own client does not. */
+const forPeers = (tail: string, call: Call | undefined): string =>
+  call?.namespace ? tail.replaceAll('"call_id":', `"namespace":"${call.namespace}","call_id":`) : tail
 
 const encode = (wire: Wire, move: Move): Array<string> => {
   const id = `bench${++serial}`
   const call = move !== "hang" && "call" in move ? move.call : undefined
   const pieces = move === "hang" ? ["Working"] : "text" in move ? move.text : []
   const calls = call ? [{ id: `call_${id}`, name: call.name, arguments: JSON.stringify(call.args) }] : []
-  const outline = { id, model: "scripted", reasoning: undefined, hasText: !call, calls, limited: false }
+  const outline = {
+    id,
+    model: "scripted",
+    reasoning: undefined,
+    hasText: !call,
+    calls,
+    limited: false,
+    nextEvent: () => 0
+  }
   const events = [wire.head(outline), ...pieces.map((piece) => wire.delta(outline, piece))]
   if (move === "hang") return events
   const tail = wire.tail(outline, pieces.join(""), tokens)
-  return [...events, wire === openai ? forPeers(tail, id, call) : tail]
+  return [...events, wire === openai ? forPeers(tail, call) : tail]
 }
 
 const answer = async (wire: Wire, raw: Buffer, at: number, response: ServerResponse): Promise<void> => {

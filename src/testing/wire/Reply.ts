@@ -48,6 +48,18 @@ const stream = (text: Text, ending: StreamReply["ending"], rest: Partial<StreamR
   ...rest
 })
 
+const errorTypes: Readonly<Record<number, string>> = {
+  401: "authentication_error",
+  403: "permission_error",
+  404: "not_found_error",
+  429: "rate_limit_error",
+  529: "overloaded_error"
+}
+
+/** Anthropic's names, which its strict clients insist on. */
+const errorType = (status: number): string =>
+  errorTypes[status] ?? (status < 500 ? "invalid_request_error" : "api_error")
+
 export const Reply = {
   /** An answer. A list is sent piece by piece, and an effect in it holds the stream until it completes. */
   text: (text: Text, options?: ReplyOptions): Reply => stream(text, "complete", options),
@@ -82,7 +94,7 @@ export const Reply = {
 
   /** An HTTP error, in an envelope that all three protocols read. */
   error: (status: number, message = "Scripted error", headers: RawReply["headers"] = {}): RawReply =>
-    Reply.raw(JSON.stringify({ type: "error", error: { type: "scripted_error", message } }), {
+    Reply.raw(JSON.stringify({ type: "error", error: { type: errorType(status), message } }), {
       status,
       headers: { "content-type": "application/json", ...headers }
     }),

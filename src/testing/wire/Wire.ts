@@ -19,6 +19,8 @@ export interface Outline {
   readonly hasText: boolean
   readonly calls: ReadonlyArray<ToolCall>
   readonly limited: boolean
+  /** Numbers the events of this reply, from 0. */
+  readonly nextEvent: () => number
 }
 
 /** One provider protocol, from the server's side. */
@@ -30,6 +32,8 @@ export interface Wire {
   head(reply: Outline): string
   delta(reply: Outline, text: string): string
   tail(reply: Outline, text: string, tokens: Tokens): string
+  /** The body for a request that asked for no stream. */
+  whole(reply: Outline, text: string, tokens: Tokens): object
 }
 
 export function demand(condition: unknown, complaint: string): asserts condition {

@@ -1,5 +1,7 @@
 import * as Predicate from "effect/Predicate"
 import type { Message } from "../../delegation/Message.ts"
+import type { Tokens } from "../../delegation/Usage.ts"
+import { parseJson } from "../../model/json.ts"
 import { type Content, demand, event, type Outline, result, sign, textOf, type Wire, wasReasoned } from "./Wire.ts"
 
 type Block = { readonly cache_control?: unknown } & (
@@ -16,7 +18,6 @@ type Block = { readonly cache_control?: unknown } & (
 
 interface Body {
   readonly model: string
-  readonly stream?: boolean
   readonly max_tokens?: number
   readonly system?: Content
   readonly messages: ReadonlyArray<{ readonly role: string; readonly content: string | ReadonlyArray<Block> }>
@@ -54,6 +55,25 @@ const delta = (index: number, delta: object): string => event("content_block_del
 const stop = (index: number): string => event("content_block_stop", { index })
 const textIndex = (reply: Outline): number => (reply.reasoning === undefined ? 0 : 1)
 
+const stopReason = ({ limited, calls }: Outline): string =>
+  limited ? "max_tokens" : calls.length > 0 ? "tool_use" : "end_turn"
+
+const usageOf = ({ input_tokens, output_tokens, cached_tokens = 0 }: Tokens): object => ({
+  input_tokens: input_tokens - cached_tokens,
+  output_tokens,
+  cache_read_input_tokens: cached_tokens
+})
+
+const begun = ({ id, model }: Outline): object => ({
+  id,
+  type: "message",
+  role: "assistant",
+  model,
+  content: [],
+  stop_reason: null,
+  usage: { input_tokens: 0, output_tokens: 0 }
+})
+
 /** Anthropic Messages. */
 export const anthropic: Wire = {
   protocol: "anthropic",
@@ -61,7 +81,6 @@ export const anthropic: Wire = {
   read(json, headers) {
     const body = json as Body
     demand(headers["anthropic-version"] && headers["x-api-key"], "anthropic-version and x-api-key are required")
-    demand(body.stream, "the scripted model only streams")
     demand(body.max_tokens, "max_tokens is required")
     demand(JSON.stringify(body).split('"cache_control":').length <= 5, "at most 4 blocks may have cache_control")
     const messages = body.messages.flatMap(({ role, content }) => {
@@ -83,36 +102,40 @@ export const anthropic: Wire = {
     return { model: body.model, system, messages, tools }
   },
   head(reply) {
-    const { id, model, reasoning } = reply
-    const message = {
-      id,
-      type: "message",
-      role: "assistant",
-      model,
-      content: [],
-      usage: { input_tokens: 0, output_tokens: 0 }
-    }
+    const { reasoning } = reply
     const thinking =
       reasoning === undefined
         ? ""
-        : start(0, { type: "thinking", thinking: "" }) +
+        : start(0, { type: "thinking", thinking: "", signature: "" }) +
           delta(0, { type: "thinking_delta", thinking: reasoning }) +
           delta(0, { type: "signature_delta", signature: sign(reasoning) }) +
           stop(0)
     const text = reply.hasText ? start(textIndex(reply), { type: "text", text: "" }) : ""
-    return event("message_start", { message }) + event("ping") + thinking + text
+    return event("message_start", { message: begun(reply) }) + event("ping") + thinking + text
   },
   delta: (reply, text) => delta(textIndex(reply), { type: "text_delta", text }),
-  tail(reply, _, { input_tokens, output_tokens, cached_tokens = 0 }) {
-    const usage = { input_tokens: input_tokens - cached_tokens, output_tokens, cache_read_input_tokens: cached_tokens }
+  tail(reply, _, tokens) {
+    const usage = usageOf(tokens)
     const calls = reply.calls.map(({ id, name, arguments: json }, position) => {
       const index = textIndex(reply) + Number(reply.hasText) + position
       const input = delta(index, { type: "input_json_delta", partial_json: json })
       return start(index, { type: "tool_use", id, name, input: {} }) + input + stop(index)
     })
-    const reason = reply.limited ? "max_tokens" : calls.length > 0 ? "tool_use" : "end_turn"
     const end =
-      event("message_delta", { delta: { stop_reason: reason, stop_sequence: null }, usage }) + event("message_stop")
+      event("message_delta", { delta: { stop_reason: stopReason(reply), stop_sequence: null }, usage }) +
+      event("message_stop")
     return (reply.hasText ? stop(textIndex(reply)) : "") + calls.join("") + end
-  }
+  },
+  whole: (reply, text, tokens) => ({
+    ...begun(reply),
+    content: [
+      ...(reply.reasoning === undefined
+        ? []
+        : [{ type: "thinking", thinking: reply.reasoning, signature: sign(reply.reasoning) }]),
+      ...(reply.hasText ? [{ type: "text", text }] : []),
+      ...reply.calls.map(({ id, name, arguments: json }) => ({ type: "tool_use", id, name, input: parseJson(json) }))
+    ],
+    stop_reason: stopReason(reply),
+    usage: usageOf(tokens)
+  })
 }

@@ -1,4 +1,5 @@
 import type { Message } from "../../delegation/Message.ts"
+import type { Tokens } from "../../delegation/Usage.ts"
 import { parseJson } from "../../model/json.ts"
 import { type Content, demand, type Outline, result, textOf, type Wire, wasReasoned } from "./Wire.ts"
 
@@ -12,7 +13,6 @@ interface Entry {
 
 interface Body {
   readonly model: string
-  readonly stream?: boolean
   readonly messages: ReadonlyArray<Entry>
   readonly tools?: ReadonlyArray<{ readonly function: { readonly name: string } }>
   readonly tool_choice?: unknown
@@ -39,6 +39,17 @@ const data = ({ id, model }: Outline, fields: object): string =>
 const chunk = (reply: Outline, delta: object, finish: string | null = null): string =>
   data(reply, { choices: [{ index: 0, delta, finish_reason: finish }] })
 
+const finishReason = ({ limited, calls }: Outline): string =>
+  limited ? "length" : calls.length > 0 ? "tool_calls" : "stop"
+
+const usageOf = ({ input_tokens, output_tokens, cached_tokens, cost_usd }: Tokens): object => ({
+  prompt_tokens: input_tokens,
+  completion_tokens: output_tokens,
+  total_tokens: input_tokens + output_tokens,
+  prompt_tokens_details: cached_tokens ? { cached_tokens } : undefined,
+  cost: cost_usd
+})
+
 /** Chat Completions, with DeepSeek's `reasoning_content`. */
 export const chat: Wire = {
   protocol: "chat",
@@ -46,7 +57,6 @@ export const chat: Wire = {
   read(json) {
     const body = json as Body
     const isSystem = ({ role }: Entry): boolean => role === "system" || role === "developer"
-    demand(body.stream, "the scripted model only streams")
     demand(body.tools?.length !== 0, "tools is empty")
     demand(body.tools || body.tool_choice === undefined, "tool_choice needs tools")
     return {
@@ -61,20 +71,20 @@ export const chat: Wire = {
   },
   head: (reply) => chunk(reply, { role: "assistant", content: "", reasoning_content: reply.reasoning }),
   delta: (reply, content) => chunk(reply, { content }),
-  tail(reply, _, { input_tokens, output_tokens, cached_tokens, cost_usd }) {
+  tail(reply, _, tokens) {
     const calls = reply.calls.map(
       ({ id, name, arguments: args }, index) =>
         chunk(reply, { tool_calls: [{ index, id, type: "function", function: { name, arguments: "" } }] }) +
         chunk(reply, { tool_calls: [{ index, function: { arguments: args } }] })
     )
-    const finish = reply.limited ? "length" : calls.length > 0 ? "tool_calls" : "stop"
-    const usage = {
-      prompt_tokens: input_tokens,
-      completion_tokens: output_tokens,
-      total_tokens: input_tokens + output_tokens,
-      prompt_tokens_details: cached_tokens ? { cached_tokens } : undefined,
-      cost: cost_usd
-    }
-    return `${calls.join("")}${chunk(reply, {}, finish)}${data(reply, { choices: [], usage })}data: [DONE]\n\n`
+    const end = chunk(reply, {}, finishReason(reply)) + data(reply, { choices: [], usage: usageOf(tokens) })
+    return `${calls.join("")}${end}data: [DONE]\n\n`
+  },
+  whole(reply, content, tokens) {
+    const calls = reply.calls.map(({ id, ...call }) => ({ id, type: "function", function: call }))
+    const tool_calls = calls.length === 0 ? undefined : calls
+    const message = { role: "assistant", content, reasoning_content: reply.reasoning, tool_calls }
+    const choices = [{ index: 0, message, finish_reason: finishReason(reply) }]
+    return { id: reply.id, object: "chat.completion", created: 0, model: reply.model, choices, usage: usageOf(tokens) }
   }
 }

@@ -1,4 +1,4 @@
-import type { Message } from "../../delegation/Message.ts"
+import type { Message, ToolCall } from "../../delegation/Message.ts"
 import { type Content, demand, event, type Outline, result, sign, textOf, type Wire, wasReasoned } from "./Wire.ts"
 
 type Item =
@@ -10,30 +10,91 @@ type Item =
 
 interface Body {
   readonly model: string
-  readonly stream?: boolean
   readonly instructions?: string
   readonly input: ReadonlyArray<Item>
   readonly tools?: ReadonlyArray<{ readonly name: string }>
   readonly tool_choice?: unknown
 }
 
-const added = (index: number, item: object): string =>
-  event("response.output_item.added", { output_index: index, item })
-const done = (index: number, item: object): string => event("response.output_item.done", { output_index: index, item })
+const numbered = (reply: Outline, type: string, fields: object): string =>
+  event(`response.${type}`, { sequence_number: reply.nextEvent(), ...fields })
+const added = (reply: Outline, index: number, item: object): string =>
+  numbered(reply, "output_item.added", { output_index: index, item: { ...item, status: "in_progress" } })
+const done = (reply: Outline, index: number, item: object): string =>
+  numbered(reply, "output_item.done", { output_index: index, item })
 const textIndex = (reply: Outline): number => (reply.reasoning === undefined ? 0 : 1)
-const messageItem = ({ id }: Outline): object => ({ type: "message", id: `msg_${id}`, role: "assistant", content: [] })
 
-const reasoningItem = (id: string, text: string): string => {
-  const item = { type: "reasoning", id: `rs_${id}`, summary: [] }
+const messageItem = ({ id }: Outline, text?: string): object => ({
+  type: "message",
+  id: `msg_${id}`,
+  role: "assistant",
+  status: "completed",
+  content: text === undefined ? [] : [{ type: "output_text", text, annotations: [] }]
+})
+
+const callItem = ({ id, ...call }: ToolCall) => ({
+  type: "function_call",
+  id: `fc_${id}`,
+  call_id: id,
+  status: "completed",
+  ...call
+})
+
+const reasoningItem = ({ id }: Outline, text: string) => ({
+  type: "reasoning",
+  id: `rs_${id}`,
+  summary: [{ type: "summary_text", text }],
+  encrypted_content: sign(text)
+})
+
+const reasoningEvents = (reply: Outline, text: string): string => {
+  const item = reasoningItem(reply, text)
   const place = { item_id: item.id, output_index: 0, summary_index: 0 }
   return (
-    added(0, item) +
-    event("response.reasoning_summary_part.added", place) +
-    event("response.reasoning_summary_text.delta", { ...place, delta: text }) +
-    event("response.reasoning_summary_part.done", place) +
-    done(0, { ...item, summary: [{ type: "summary_text", text }], encrypted_content: sign(text) })
+    added(reply, 0, { type: item.type, id: item.id, summary: [] }) +
+    numbered(reply, "reasoning_summary_part.added", { ...place, part: { type: "summary_text", text: "" } }) +
+    numbered(reply, "reasoning_summary_text.delta", { ...place, delta: text }) +
+    numbered(reply, "reasoning_summary_part.done", { ...place, part: item.summary[0] }) +
+    done(reply, 0, item)
   )
 }
+
+/** A response before its output. Strict clients need every one of these fields. */
+const begun = ({ id, model }: Outline): object => ({
+  id: `resp_${id}`,
+  object: "response",
+  created_at: 0,
+  status: "in_progress",
+  model,
+  output: [],
+  tools: [],
+  tool_choice: "auto",
+  parallel_tool_calls: true,
+  error: null,
+  incomplete_details: null,
+  instructions: null,
+  metadata: null,
+  temperature: null,
+  top_p: null
+})
+
+const whole: Wire["whole"] = (reply, text, { input_tokens, output_tokens, cached_tokens = 0 }) => ({
+  ...begun(reply),
+  status: reply.limited ? "incomplete" : "completed",
+  incomplete_details: reply.limited ? { reason: "max_output_tokens" } : null,
+  output: [
+    ...(reply.reasoning === undefined ? [] : [reasoningItem(reply, reply.reasoning)]),
+    ...(reply.hasText ? [messageItem(reply, text)] : []),
+    ...reply.calls.map(callItem)
+  ],
+  usage: {
+    input_tokens,
+    output_tokens,
+    total_tokens: input_tokens + output_tokens,
+    input_tokens_details: { cached_tokens },
+    output_tokens_details: { reasoning_tokens: 0 }
+  }
+})
 
 /** OpenAI Responses, on a server that stores nothing. */
 export const openai: Wire = {
@@ -41,7 +102,6 @@ export const openai: Wire = {
   path: "/responses",
   read(json) {
     const body = json as Body
-    demand(body.stream, "the scripted model only streams")
     const system = body.instructions === undefined ? [] : [body.instructions]
     const messages: Array<Message> = []
     let reasoned = false
@@ -70,28 +130,29 @@ export const openai: Wire = {
     return { model: body.model, system: system.join("\n"), messages, tools }
   },
   head: (reply) =>
-    event("response.created", { response: { id: `resp_${reply.id}`, created_at: 0, model: reply.model } }) +
-    (reply.reasoning === undefined ? "" : reasoningItem(reply.id, reply.reasoning)) +
-    (reply.hasText ? added(textIndex(reply), messageItem(reply)) : ""),
+    numbered(reply, "created", { response: begun(reply) }) +
+    (reply.reasoning === undefined ? "" : reasoningEvents(reply, reply.reasoning)) +
+    (reply.hasText ? added(reply, textIndex(reply), messageItem(reply)) : ""),
   delta: (reply, delta) =>
-    event("response.output_text.delta", {
+    numbered(reply, "output_text.delta", {
       item_id: `msg_${reply.id}`,
       output_index: textIndex(reply),
       content_index: 0,
       delta
     }),
-  tail(reply, text, { input_tokens, output_tokens, cached_tokens = 0 }) {
-    const usage = { input_tokens, output_tokens, input_tokens_details: { cached_tokens } }
-    const message = done(textIndex(reply), { ...messageItem(reply), content: [{ type: "output_text", text }] })
-    const calls = reply.calls.map(({ id, name, arguments: delta }, position) => {
+  tail(reply, text, tokens) {
+    const message = reply.hasText ? done(reply, textIndex(reply), messageItem(reply, text)) : ""
+    const calls = reply.calls.map(callItem).map((item, position) => {
       const index = textIndex(reply) + Number(reply.hasText) + position
-      const item = { type: "function_call", id: `fc_${id}`, call_id: id, name, arguments: "" }
-      const input = event("response.function_call_arguments.delta", { item_id: item.id, output_index: index, delta })
-      return added(index, item) + input + done(index, { ...item, arguments: delta, status: "completed" })
+      const input = { item_id: item.id, output_index: index, delta: item.arguments }
+      return (
+        added(reply, index, { ...item, arguments: "" }) +
+        numbered(reply, "function_call_arguments.delta", input) +
+        done(reply, index, item)
+      )
     })
-    const end = reply.limited
-      ? event("response.incomplete", { response: { usage, incomplete_details: { reason: "max_output_tokens" } } })
-      : event("response.completed", { response: { usage } })
-    return (reply.hasText ? message : "") + calls.join("") + end
-  }
+    const end = numbered(reply, reply.limited ? "incomplete" : "completed", { response: whole(reply, text, tokens) })
+    return message + calls.join("") + end
+  },
+  whole
 }
