@@ -49,8 +49,8 @@ export const cutShort = (text: string, hasCalls: boolean): Omit<ModelReply, "tok
 export interface Listener {
   /** The model produced this many characters of text, reasoning or arguments. With 0, the server only showed life. */
   readonly progress: (characters: number) => void
-  /** From now on the server may say nothing while the model works, as Ollama does until a call is whole. */
-  readonly expectSilence: () => void
+  /** Whether the server may now say nothing while the model works, as Ollama does until a call is whole. */
+  readonly expectSilence: (isExpected: boolean) => void
   readonly text: (delta: string) => void
   readonly usage: (counted: Counted) => void
   readonly end: (outcome: Outcome) => void

@@ -25,6 +25,7 @@ interface Limits {
   readonly clock: Clock.Clock
   readonly stall: number
   readonly firstToken: number
+  readonly stretch: number
 }
 
 type Resume = (exit: Exit.Exit<Omit<ModelReply, "tokens">, Failure>) => void
@@ -51,9 +52,11 @@ class Attempt implements Listener {
   }
 
   get deadline(): number {
-    const { stall, firstToken } = this.#limits
+    const { stall, firstToken, stretch } = this.#limits
     const working = this.#outputAt + Math.max(firstToken, stall * stallsWhileWorking)
-    return this.#maySilence ? working : Math.min(working, this.#heardAt + (this.#characters === 0 ? firstToken : stall))
+    return this.#maySilence
+      ? working
+      : Math.min(working, this.#heardAt + stretch * (this.#characters === 0 ? firstToken : stall))
   }
 
   readonly progress = (characters: number): void => {
@@ -64,8 +67,8 @@ class Attempt implements Listener {
     if (this.#characters > maxReplyCharacters) this.end(Either.left(new Failure("oversized")))
   }
 
-  readonly expectSilence = (): void => {
-    this.#maySilence = true
+  readonly expectSilence = (isExpected: boolean): void => {
+    this.#maySilence = isExpected
   }
 
   readonly text = (delta: string): void => {
@@ -101,10 +104,12 @@ class Attempt implements Listener {
   }
 }
 
+/** A stall may have been a server holding back a long call, so each of the `stalls` so far doubles the silence allowed. */
 export type RunAttempt = (
   adapter: Adapter,
   request: ModelRequest,
-  profile: Profile
+  profile: Profile,
+  stalls: number
 ) => Effect.Effect<ModelReply, Failure>
 
 /**
@@ -117,7 +122,7 @@ export const makeAttempts = Effect.fnUntraced(function* (
   const clock = yield* Effect.clock
   const stall = Duration.toMillis(settings.stall ?? defaultStall)
   const firstToken = Duration.toMillis(settings.firstToken ?? defaultFirstToken)
-  const limits = { clock, stall, firstToken }
+  const limits = { clock, stall, firstToken, stretch: 1 }
   const live = new Set<Attempt>()
   const anyLive = yield* Effect.makeLatch()
 
@@ -150,13 +155,13 @@ export const makeAttempts = Effect.fnUntraced(function* (
     return (closed ?? listed) === undefined ? Effect.void : Effect.promise(() => Promise.all([closed, listed]))
   }
 
-  return (adapter, request, profile) =>
+  return (adapter, request, profile, stalls) =>
     Effect.suspend(() => {
       let attempt: Attempt | undefined
       let tokens = noTokens
       const reply = Effect.async<Omit<ModelReply, "tokens">, Failure>((resume) => {
         if (isClosed) return resume(Effect.interrupt)
-        attempt = new Attempt(adapter, request, limits, resume)
+        attempt = new Attempt(adapter, request, stalls === 0 ? limits : { ...limits, stretch: 2 ** stalls }, resume)
         live.add(attempt)
         anyLive.unsafeOpen()
       })

@@ -69,7 +69,6 @@ export const connect = async (route: Remote): Promise<Connections> => {
     let request: ClientRequest
     /** Undefined once a response has begun. */
     let body: string | undefined = content
-    content = ""
     let isAbandoned = false
     let bytes = 0
     const close = (): void => {

@@ -124,7 +124,10 @@ const make = Effect.fnUntraced(function* (settings: ModelSettings) {
     const once: Generate = (request) =>
       // The span ends before the error is given the provider's words, which can quote the prompt.
       Effect.matchEffect(
-        inSpan(withRetries(attempt(adapter, request, profile), request, throttle, settings.maxAttempts), route),
+        inSpan(
+          withRetries((stalls) => attempt(adapter, request, profile, stalls), request, throttle, settings.maxAttempts),
+          route
+        ),
         {
           onSuccess: (reply) =>
             Effect.map(isAsked ? Effect.void : askWindow, () =>

@@ -1,6 +1,7 @@
 // What each family of models needs in order to cache a prompt. Others cache any prefix by themselves, or nothing.
 import type { Message } from "../delegation/Message.ts"
 import type { ModelRequest } from "./Adapter.ts"
+import { textLength } from "./history.ts"
 
 /** Claude caches only up to a mark, and forgets the history when `tool_choice` changes. */
 export const isClaude = (name: string): boolean => /claude/i.test(name)
@@ -33,6 +34,6 @@ export const formsWithoutCalls = (
 ): readonly [ModelRequest, ModelRequest] | undefined => {
   const { tools, withheld = [], messages } = request
   if (tools.length > 0 || withheld.length === 0) return undefined
-  if (messages.reduce((size, { text }) => size + text.length, 0) < longHistory) return undefined
+  if (textLength(messages) < longHistory) return undefined
   return isClaude(name) ? [{ ...request, tools: withheld }, request] : [request, { ...request, withheld: undefined }]
 }

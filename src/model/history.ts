@@ -32,3 +32,6 @@ export const providerData = (message: AssistantMessage, origin: string): Fields 
   const data = fieldsOf(message.provider)
   return data.origin === origin ? data : {}
 }
+
+export const textLength = (messages: ReadonlyArray<Message>): number =>
+  messages.reduce((size, { text }) => size + text.length, 0)

@@ -9,6 +9,8 @@ import type { Throttle } from "./Throttle.ts"
 const defaultMaxAttempts = 5
 /** How long work that has no deadline waits for a provider to let it in. */
 const patienceMillis = 600_000
+/** Other sessions may have less time, so after this they ask for themselves. */
+const longestSharedPause = 300_000
 
 const backoff = Schedule.exponential("500 millis").pipe(
   Schedule.union(Schedule.spaced("30 seconds")),
@@ -25,15 +27,15 @@ export interface GaveUp {
 
 /** The one retry policy, above every adapter. A rate limit uses up attempts only when `maxAttempts` is given. */
 export const withRetries = <A>(
-  attempt: Effect.Effect<A, Failure>,
+  attempt: (stalls: number) => Effect.Effect<A, Failure>,
   request: ModelRequest,
   throttle: Throttle,
   maxAttempts: number | undefined
 ): Effect.Effect<A, GaveUp> => {
-  let epoch = 0
+  let [epoch, stalls] = [0, 0]
   const start = (): Effect.Effect<A, Failure> => {
     epoch = throttle.epoch
-    return throttle.isIdle ? attempt : Effect.tap(attempt, () => throttle.answered())
+    return throttle.isIdle ? attempt(stalls) : Effect.tap(attempt(stalls), () => throttle.answered())
   }
   const politely = Effect.suspend(() => (throttle.isIdle ? start() : Effect.flatMap(throttle.admit, start)))
 
@@ -61,9 +63,10 @@ export const withRetries = <A>(
       while (true) {
         const now = yield* Clock.currentTimeMillis
         const isBusy = failure.kind === "busy"
+        if (failure.kind === "stalled") stalls += 1
         pause = failure.passing ? Math.ceil(failure.retryAfter(now)) : 0
         const isTooLate = (isBusy || pause > 0) && now + pause > giveUpAt
-        if (pause > 0 && !isTooLate) throttle.pauseUntil(now + pause)
+        if (pause > 0 && !isTooLate) throttle.pauseUntil(now + Math.min(pause, longestSharedPause))
         if (isBusy && !isTooLate) throttle.refused(epoch)
         if (failure.kind !== "adapted" && (!isBusy || maxAttempts !== undefined)) chances -= 1
 

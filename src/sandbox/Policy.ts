@@ -80,7 +80,7 @@ export const checkWorkspace = (
 
 /** What a model needs to know of its tier, for the system prompt. It is the same for every session in that tier. */
 export const describePolicy = (policy: Policy): string => {
-  const scratch = "Pass files to other agents through your scratch folder, as /tmp is private."
+  const scratch = "Pass a file to another agent through your scratch folder, as /tmp is private."
   const network = hasNetwork(policy) ? "" : ", and commands have no network"
   switch (policy.tier) {
     case "read-only":

@@ -20,7 +20,7 @@ const limited = (allows: (now: number) => boolean) => {
   })
   const request = { model: "m", system: "", messages: [], tools: [], onUsage: () => Effect.void }
   const ask = (deadline?: number) =>
-    withRetries(attempt, { ...request, deadline }, throttle, undefined).pipe(
+    withRetries(() => attempt, { ...request, deadline }, throttle, undefined).pipe(
       Effect.withRandom(Random.make(arrivals.length))
     )
   return { ask, arrivals, throttle }

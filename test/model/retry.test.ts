@@ -57,7 +57,7 @@ describe.each(protocols)("over %s", (protocol) => {
     })
   )
 
-  it.scoped("a stream that goes quiet is closed and retried, a bounded number of times", () =>
+  it.scoped("a stream that goes quiet is closed and retried with twice the patience, a bounded number of times", () =>
     Effect.gen(function* () {
       const { start, deltas, waitOut, server } = yield* watched(() => Reply.hang(), protocol, 2)
       const fiber = yield* start
@@ -66,9 +66,12 @@ describe.each(protocols)("over %s", (protocol) => {
         TestClock.adjust("10 seconds"),
         waitOut,
         deltas.take,
-        TestClock.adjust("10 seconds")
+        TestClock.adjust("20 seconds")
       ])
-      assert.include((yield* Effect.flip(Fiber.join(fiber))).message, "after 2 attempts: the reply stalled")
+      assert.match(
+        (yield* Effect.flip(Fiber.join(fiber))).message,
+        /after 2 attempts: the reply stalled.*nothing for 20s/
+      )
       yield* Effect.forEach(server.requests, ({ closed }) => closed)
       assert.lengthOf(server.requests, 2)
     })

@@ -3,7 +3,7 @@ import * as Predicate from "effect/Predicate"
 import { noTokens } from "../../delegation/Usage.ts"
 import { cutShort, type Listener, type ModelRequest, type Outcome } from "../Adapter.ts"
 import { Failure } from "../Failure.ts"
-import { distinctCalls } from "../history.ts"
+import { distinctCalls, textLength } from "../history.ts"
 import { type Fields, fieldsOf, listOf, stringOf } from "../json.ts"
 import type { Counted } from "../prices.ts"
 import { Calls } from "./Calls.ts"
@@ -56,16 +56,16 @@ export class Completion {
   readonly #think = new ThinkFilter()
   #calls: Calls | undefined
   #extras: Extras | undefined
-  readonly #sent: number
+  readonly #mayCut: boolean
   #tokens: Counted = noTokens
   #text = ""
   #finish = ""
   #hasChoice = false
   #hasOutput = false
 
-  /** `sent` is the length of the request, for a server that may cut it silently. */
-  constructor(request: ModelRequest, listener: Listener, origin: string, sent = 0) {
-    this.#sent = sent
+  /** `mayCut` is for a server that cuts a long prompt silently. */
+  constructor(request: ModelRequest, listener: Listener, origin: string, mayCut = false) {
+    this.#mayCut = mayCut
     this.#request = request
     this.#listener = listener
     this.#origin = origin
@@ -104,7 +104,11 @@ export class Completion {
     if (broken.test(finish)) return Either.left(new Failure("server", { detail }))
     if (!this.#hasChoice || (finish === "" && this.#calls?.unfinished)) return Either.left(new Failure("cut"))
     const read = this.#tokens.input_tokens
-    if (read > 0 && this.#sent > read * maxCharactersPerToken)
+    if (
+      this.#mayCut &&
+      read > 0 &&
+      this.#request.system.length + textLength(this.#request.messages) > read * maxCharactersPerToken
+    )
       return Either.left(new Failure("overflow", { detail: `The server cut it to ${read} tokens` }))
 
     this.#say(this.#think.flush())

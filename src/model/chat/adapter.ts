@@ -28,24 +28,23 @@ export const chatClient = async (route: Remote, connections: Connections, settin
     ollama = "native"
 
   const native: Adapter = (request, listener) => {
-    listener.expectSilence()
+    listener.expectSilence(true)
     const reader = new Reader(new Completion(request, listener, origin), listener, { lineToChunk: fromOllama })
     const body = ollamaBody(request, route.name, origin, settings)
     return callOf(reader, connections.post(ollamaPath(route, "chat"), headers, body, reader))
   }
 
   const compatible = (request: ModelRequest, listener: Listener, onOllama?: () => void): Call => {
-    if (ollama === "proxied") listener.expectSilence()
+    listener.expectSilence(ollama === "proxied")
     const used = encoder
     const adapt = (refusal: string): boolean => {
       const fields = used.blamed(request, refusal)
       if (fields.length > 0) encoder = encoder.without(fields)
       return fields.length > 0
     }
-    const body = used.body(request)
-    const completion = new Completion(request, listener, origin, ollama === "proxied" ? body.length : 0)
+    const completion = new Completion(request, listener, origin, ollama === "proxied")
     const reader = new Reader(completion, listener, { adapt, onOllama })
-    return callOf(reader, connections.post(path, headers, body, reader))
+    return callOf(reader, connections.post(path, headers, used.body(request), reader))
   }
 
   /** A server at any address can turn out to be Ollama. Its first reply is then dropped unread, and asked for again. */

@@ -75,7 +75,7 @@ const makeReply = (request: ModelRequest, listener: Listener, origin: string) =>
         const type = part.type.startsWith("text") ? "text" : "reasoning"
         extend(type, part.id, "", part.providerMetadata)
         // Hidden reasoning sends nothing until it ends.
-        if (part.type === "reasoning-start") listener.expectSilence()
+        listener.expectSilence(part.type === "reasoning-start")
         if (part.type.endsWith("end")) open.delete(type + part.id)
         break
       }
