@@ -5,7 +5,7 @@ import type * as Layer from "effect/Layer"
 import * as Record from "effect/Record"
 import * as Schema from "effect/Schema"
 import { Delegation } from "../delegation/Delegation.ts"
-import { callWithMail, withoutMailbox } from "../delegation/polling.ts"
+import { callWithMail, withMessages, withoutMailbox } from "../delegation/polling.ts"
 import type { Parameters, ToolDefinition } from "../delegation/Tool.ts"
 import { toolDefinitions } from "../delegation/tools.ts"
 
@@ -65,9 +65,7 @@ export const subagentHandlers = (parentId: string): Layer.Layer<Tool.HandlersFor
         SubagentToolkit.tools,
         ({ name }) =>
           (args: unknown) =>
-            Effect.map(callWithMail(delegation, parentId, { name, args }), ({ result, messages }) =>
-              messages.length === 0 ? result : { ...result, messages }
-            )
+            Effect.map(callWithMail(delegation, parentId, { name, args }), withMessages)
       )
     )
   )

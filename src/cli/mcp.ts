@@ -14,8 +14,8 @@ interface Input extends TurnFlags {
 const defaultWaitSeconds = 50
 
 export const mcp = (input: Input): Effect.Effect<void, unknown> => {
-  const { session: sessionId, workspace: cwd = process.cwd(), sandbox, wait: waitSeconds = defaultWaitSeconds } = input
+  const { session: sessionId, workspace, sandbox, wait: waitSeconds = defaultWaitSeconds } = input
   return waitSeconds >= 0 && waitSeconds <= maxSeconds
-    ? asOwner(serveMcp({ sessionId, cwd, sandbox, waitSeconds }), input)
+    ? asOwner(serveMcp({ sessionId, workspace, sandbox, waitSeconds }), input)
     : Effect.fail(new Refused({ message: `--wait takes seconds from 0 to ${maxSeconds}.` }))
 }

@@ -37,6 +37,7 @@ import { type Caller, lookUp, type WorkerChange } from "./Tree.ts"
 import { makeTrees, type Trees, type TreesOptions } from "./Trees.ts"
 import { type SubagentArguments } from "./task.ts"
 import { asResult, toolsOf } from "./tools.ts"
+import type { StoppedBy } from "./Worker.ts"
 import { WorkerStore } from "./WorkerStore.ts"
 import { Workspace } from "./Workspace.ts"
 
@@ -110,7 +111,7 @@ export class Delegation extends Context.Tag("effect-subagent/Delegation")<
     /** Sends a person's message to a worker at any depth. */
     readonly steer: (rootId: string, args: SendArguments) => Call<Sent, SendError>
     /** Stops the turn of a worker at any depth. Its parent's turn goes on. */
-    readonly cancel: (rootId: string, id: string) => Call<Stopped, UnknownWorker>
+    readonly cancel: (rootId: string, id: string, by?: StoppedBy) => Call<Stopped, UnknownWorker>
     /** Gives `listener` every worker's row, and then each event of the tree, until the scope closes. */
     readonly watch: (rootId: string, listener: Listener) => Call<void, never, Scope.Scope>
     /** Says that a person is attached until the scope closes, so that turns have `ask`. Questions come as events. */
@@ -207,7 +208,7 @@ const serviceOf = (host: Host, trees: Trees): Delegation["Type"] => {
       ),
     turn: (id, prompt, options) => trees.use(id, asRoot(id), (tree) => rootTurn(tree, prompt, options)),
     steer: (id, args) => on(id, (caller) => steer(caller, args)),
-    cancel: (id, address) => on(id, (caller) => cancel(caller, address)),
+    cancel: (id, address, by) => on(id, (caller) => cancel(caller, address, by)),
     watch: (id, listener) =>
       trees.use(id, asRoot(id), (tree) => {
         // An event that comes before the snapshot is already in it.

@@ -46,6 +46,7 @@ export const StoppedBy = Schema.Literal(
   "timeout",
   "limit",
   "caller",
+  "unattended",
   "operator",
   "delete",
   "close",

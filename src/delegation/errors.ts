@@ -40,6 +40,7 @@ const reasons: Readonly<Record<StoppedBy, string>> = {
   timeout: "it timed out",
   limit: "it passed a limit",
   caller: "its caller was interrupted",
+  unattended: "nobody was waiting for it",
   operator: "an operator stopped it",
   delete: "it was being deleted",
   close: "its session was closed",

@@ -29,6 +29,10 @@ export interface Polled {
   readonly messages: ReadonlyArray<string>
 }
 
+/** As one object. */
+export const withMessages = ({ result, messages }: Polled): ToolResult =>
+  messages.length === 0 ? result : { ...result, messages }
+
 export const callWithMail: (
   delegation: Delegation["Type"],
   parentId: string,

@@ -7,22 +7,21 @@ import type { ResultError } from "./inspect.ts"
 import { Address, findWorker, locate } from "./lookup.ts"
 import { endOrphans, giveUpOn } from "./recover.ts"
 import type { Caller } from "./Tree.ts"
-import { isActive, type Status } from "./Worker.ts"
+import { isActive, type Status, type StoppedBy } from "./Worker.ts"
 
 export type Stopped = { readonly id: string; readonly status: Status }
 
 /** Stops the turn of a worker at any depth, and returns once it has stopped. A call that waits on it gets `ChildCancelled`. */
-export const cancel: (asker: Caller, address: string) => Effect.Effect<Stopped, UnknownWorker> = Effect.fnUntraced(
-  function* ({ tree, branch }, address) {
+export const cancel: (asker: Caller, address: string, by?: StoppedBy) => Effect.Effect<Stopped, UnknownWorker> =
+  Effect.fnUntraced(function* ({ tree, branch }, address, by = "operator") {
     const worker = yield* locate(branch, address)
     yield* tree.stop(
       tree.runsOf((run) => run.branch === worker && !run.hasEnded),
-      "operator"
+      by
     )
     yield* giveUpOn(tree, worker)
     return { id: worker.row.id, status: worker.row.status }
-  }
-)
+  })
 
 export const deleteArguments = argumentsOf(Schema.Struct({ id: Address }))
 

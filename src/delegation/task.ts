@@ -89,6 +89,8 @@ export interface Offer {
   readonly models?: ReadonlyArray<string>
   /** The `subagent_changes` tool. */
   readonly changes?: boolean
+  /** What a child has and may do, for a caller whose permissions it does not inherit. */
+  readonly terms?: string
 }
 
 export const offerOf = ({ tree: { runtime }, run }: Caller): Offer => ({

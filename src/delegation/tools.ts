@@ -16,8 +16,8 @@ import type { BoundTool, ToolDefinition, ToolResult } from "./Tool.ts"
 import type { Caller } from "./Tree.ts"
 import { type Offer, offerOf, rolesOf, subagentArguments } from "./task.ts"
 
-const description =
-  "Delegate a self-contained job to a child agent and wait for its answer. The child has your workspace and permissions but none of this conversation. Use it for work whose detail you need not see, such as a broad search or a fix with its tests; do small things yourself. The result has the answer and the runtime's own evidence of files edited and commands run."
+const describe = (terms = "The child has your workspace and permissions but none of this conversation."): string =>
+  `Delegate a self-contained job to a child agent and wait for its answer. ${terms} Use it for work whose detail you need not see, such as a broad search or a fix with its tests; do small things yourself. The result has the answer and the runtime's own evidence of files edited and commands run.`
 
 const subagentFor = (roles: ReadonlyArray<Role>, offer: Offer): ToolDefinition => {
   const { parameters } = subagentArguments
@@ -34,7 +34,7 @@ const subagentFor = (roles: ReadonlyArray<Role>, offer: Offer): ToolDefinition =
   const all = { ...parameters.properties, model: { type: "string", description: `One of: ${models.join(", ")}` } }
   const properties = Record.filter(all, (_, field: string) => !(field in offered) || offered[field] === true)
   const roleList = roles.length === 0 ? "" : describeRoles(roles)
-  return { name: "subagent", description: description + roleList, parameters: { ...parameters, properties } }
+  return { name: "subagent", description: describe(offer.terms) + roleList, parameters: { ...parameters, properties } }
 }
 
 /** With only the arguments that every host takes, and that need no other tool. */

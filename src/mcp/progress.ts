@@ -1,8 +1,7 @@
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import type { Agent } from "../agent/Agent.ts"
-import type { Event as AgentEvent } from "../delegation/Event.ts"
+import type { Event as AgentEvent, Listener } from "../delegation/Event.ts"
 
 const tick = Duration.millis(500)
 const ticksPerHeartbeat = 10
@@ -29,14 +28,13 @@ const activityOf = (event: AgentEvent): string | undefined => {
   }
 }
 
-/** Says what a session's workers are doing until the scope closes: on a change, at most once a tick, and as a heartbeat. */
+/** Says what workers are doing until the scope closes: on a change, at most once a tick, and as a heartbeat. */
 export const reportProgress: (
-  agent: Pick<Agent["Type"], "listen">,
-  sessionId: string,
+  listen: (listener: Listener) => Effect.Effect<void, never, Scope.Scope>,
   notify: (update: { readonly progress: number; readonly message: string }) => void
-) => Effect.Effect<void, never, Scope.Scope> = Effect.fnUntraced(function* (agent, sessionId, notify) {
+) => Effect.Effect<void, never, Scope.Scope> = Effect.fnUntraced(function* (listen, notify) {
   let latest = "waiting"
-  yield* agent.listen(sessionId, (event) => {
+  yield* listen((event) => {
     const activity = activityOf(event)
     if (activity !== undefined) latest = `${event.worker}: ${activity}`
   })

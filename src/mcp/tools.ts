@@ -1,79 +1,90 @@
-import type { CallToolResult, Tool } from "@modelcontextprotocol/server"
+import type { CallToolResult, Tool, ToolAnnotations } from "@modelcontextprotocol/server"
 import * as Effect from "effect/Effect"
-import type { Agent } from "../agent/Agent.ts"
 import { workspaceAt } from "../agent/enter.ts"
 import { loadRoles } from "../agent/roles/loadRoles.ts"
-import { InvalidArguments } from "../delegation/Arguments.ts"
-import type { UserMessage } from "../delegation/Message.ts"
-import { errorResult } from "../delegation/Result.ts"
+import type { Settings } from "../config/Settings.ts"
+import { type Polled, withMessages, withoutMailbox } from "../delegation/polling.ts"
+import { rolesTool } from "../delegation/roleSearch.ts"
 import type { Tier } from "../delegation/Tier.ts"
-import type { ToolDefinition, ToolResult } from "../delegation/Tool.ts"
+import type { Offer } from "../delegation/task.ts"
 import { toolDefinitions } from "../delegation/tools.ts"
-import { checkModel } from "../model/Model.ts"
 
-/** The root session that a client is the parent of. The first call creates it. */
-export interface Seat {
-  readonly agent: Agent["Type"]
-  readonly sessionId: string
-  readonly cwd: string
-  readonly sandbox: Tier | undefined
-  readonly maxWait: number | undefined
-}
-
-/** Our own loop wakes a parent when a worker replies. Nothing can wake a client, so it is told to ask. */
-const sendDescription =
-  "Queue a message for one of your workers. Never waits. A running worker reads it before its next round. An idle retained one needs trigger; then call subagent_result with wait_s for its reply."
-
-const readOnly = new Set(["subagent_list", "subagent_roles", "subagent_result"])
-
-const listed = ({ name, description, parameters }: ToolDefinition): Tool => ({
-  name,
-  description: name === "subagent_send" ? sendDescription : description,
-  inputSchema: parameters as Tool["inputSchema"],
-  annotations: { readOnlyHint: readOnly.has(name) }
+const offerOf = (settings: Settings): Offer => ({
+  output_schema: true,
+  verify: true,
+  background: true,
+  isolation: settings.snapshots,
+  changes: settings.snapshots,
+  models: Object.keys(settings.modelAliases)
 })
 
+/** The tools that some workspace could have. */
+export const toolNames = (settings: Settings): ReadonlyArray<string> =>
+  [...toolDefinitions([], offerOf(settings)), rolesTool].map(({ name }) => name)
+
+const hasNetwork = ({ network }: Settings, tier: Tier): boolean =>
+  tier === "danger-full-access" || (tier === "workspace-write" && network)
+
+const abilities: Readonly<Record<Tier, string>> = {
+  "read-only": "it cannot change your workspace",
+  "workspace-write": "it can edit your workspace and run commands there",
+  "danger-full-access": "it can change any file and run any command"
+}
+
+/** A client's own sandbox and prompts do not reach a child, so its model is told what does. */
+const termsOf = (settings: Settings, tier: Tier): string => {
+  const network = hasNetwork(settings, tier) ? "with" : "without"
+  const atOnce =
+    settings.parallel === 1
+      ? ""
+      : ` Up to ${settings.parallel} run at once: if you can make only one call at a time, start each with background.`
+  return `The child has none of this conversation. Whatever your own permissions, its sandbox is ${tier}: ${abilities[tier]}, ${network} the network.${atOnce}`
+}
+
+/** Clients approve and overlap calls by these, so a call that starts a child is as harmless as that child and no more. */
+const annotationsOf = (settings: Settings, tier: Tier): ((name: string) => ToolAnnotations) => {
+  const hasServers = Object.keys(settings.mcpServers).length > 0
+  const mayChange = tier !== "read-only" || hasServers
+  const child = { destructiveHint: mayChange, openWorldHint: hasNetwork(settings, tier) || hasServers }
+  const byName: Readonly<Record<string, ToolAnnotations>> = {
+    subagent: { readOnlyHint: !mayChange, ...child },
+    subagent_send: { readOnlyHint: false, ...child },
+    subagent_delete: { readOnlyHint: false, destructiveHint: true, idempotentHint: true, openWorldHint: false },
+    subagent_changes: {
+      readOnlyHint: tier === "read-only",
+      destructiveHint: tier !== "read-only",
+      openWorldHint: false
+    },
+    subagent_list: { readOnlyHint: true, openWorldHint: false },
+    subagent_result: { readOnlyHint: true, openWorldHint: false },
+    subagent_roles: { readOnlyHint: true, openWorldHint: false }
+  }
+  return (name) => byName[name] ?? {}
+}
+
 /** Needs no session, so a client that never calls a tool leaves nothing behind. A call will report a bad workspace. */
-export const listTools = ({ agent: { settings }, cwd }: Seat): Effect.Effect<Array<Tool>> =>
+export const listTools = (
+  settings: Settings,
+  { cwd, tier }: { readonly cwd: string; readonly tier: Tier }
+): Effect.Effect<Array<Tool>> =>
   workspaceAt(cwd).pipe(
     Effect.flatMap((workspace) => loadRoles({ ...settings, workspace })),
     Effect.match({ onSuccess: ({ roles }) => roles, onFailure: () => [] }),
     Effect.map((roles) =>
-      toolDefinitions(roles, {
-        output_schema: true,
-        verify: true,
-        background: true,
-        isolation: settings.snapshots,
-        changes: settings.snapshots,
-        models: Object.keys(settings.modelAliases)
-      }).map(listed)
+      toolDefinitions(roles, { ...offerOf(settings), terms: termsOf(settings, tier) })
+        .map(withoutMailbox)
+        .map(({ name, description, parameters }) => ({
+          name,
+          description,
+          inputSchema: parameters as Tool["inputSchema"],
+          annotations: annotationsOf(settings, tier)(name)
+        }))
     )
   )
 
-const rendered = (result: ToolResult, mail: ReadonlyArray<UserMessage>): CallToolResult => ({
-  content: [JSON.stringify(result), ...mail.map(({ text }) => text)].map((text) => ({ type: "text", text })),
-  isError: "error" in result
+/** Some clients show a model only the text, and some only the structure, so each has the result and the unread outcomes. */
+export const rendered = (polled: Polled): CallToolResult => ({
+  content: [JSON.stringify(polled.result), ...polled.messages].map((text) => ({ type: "text", text })),
+  structuredContent: withMessages(polled),
+  isError: "error" in polled.result
 })
-
-/** The result comes first, and then the outcomes of triggered turns that the client has yet to see. */
-export const callTool: (seat: Seat, name: string, args: unknown) => Effect.Effect<CallToolResult> = Effect.fnUntraced(
-  function* (seat: Seat, name: string, args: unknown) {
-    const { agent, maxWait } = seat
-    const { settings } = agent
-    if (name === "subagent") yield* checkModel(settings, settings.childModel ?? settings.model)
-    return yield* agent.use(seat, ({ id }, delegation) =>
-      Effect.gen(function* () {
-        const tools = yield* delegation.tools(id, { maxWait })
-        const tool = tools.find(({ definition }) => definition.name === name)
-        if (tool === undefined) {
-          const problem = `expected one of ${tools.map(({ definition }) => definition.name).join(", ")}`
-          return yield* new InvalidArguments({ field: "tool name", problem })
-        }
-        const result = yield* tool.call(args)
-        // Mail that cannot be marked as delivered stays queued, and must not cost the client its result.
-        return rendered(result, yield* Effect.orElseSucceed(delegation.takeMessages(id), () => []))
-      })
-    )
-  },
-  Effect.catchAll((error) => Effect.succeed(rendered(errorResult(error), [])))
-)

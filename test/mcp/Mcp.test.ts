@@ -2,47 +2,19 @@ import { spawn } from "node:child_process"
 import { once } from "node:events"
 import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs"
 import { describe, expect, it } from "@effect/vitest"
-import { Client } from "@modelcontextprotocol/client"
-import { StdioClientTransport } from "@modelcontextprotocol/client/stdio"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import { Reply } from "../../src/testing/index.ts"
 import { makeStage } from "../agent/stage.ts"
 import { bin, eventually, owned, stubbornCommand } from "../daemon/command.ts"
 import { obedient } from "../daemon/peer.ts"
-
-type Stage = Effect.Effect.Success<ReturnType<typeof makeStage>>
-
-/** The official client, connected to the built command. */
-const connect = Effect.fnUntraced(function* ({ env, workspace }: Stage, flags: Array<string> = [], options = {}) {
-  const client = new Client({ name: "test", version: "1" }, options)
-  const transport = new StdioClientTransport({
-    command: process.execPath,
-    args: [bin, "mcp", ...flags],
-    env,
-    cwd: workspace
-  })
-  yield* Effect.acquireRelease(
-    Effect.promise(() => client.connect(transport)),
-    () => Effect.promise(() => client.close())
-  )
-  const call = (name: string, args: Record<string, unknown> = {}, onprogress?: (update: object) => void) =>
-    Effect.promise(async (signal) => {
-      const { content, isError } = await client.callTool(
-        { name, arguments: args },
-        { signal, ...(onprogress && { onprogress }) }
-      )
-      const [result, ...mail] = content.map((block) => (block.type === "text" ? block.text : ""))
-      return { ...JSON.parse(result!), isError, mail }
-    })
-  return { call, tools: Effect.promise(async () => (await client.listTools()).tools) }
-})
+import { connect } from "./client.ts"
 
 describe("the official MCP client", () => {
   it.scopedLive("lists six tools with fresh roles and no session, gets an answer, and reads our own errors", () =>
     Effect.gen(function* () {
       const stage = yield* makeStage(obedient)
-      const { call, tools } = yield* connect(stage)
+      const { client, call, tools } = yield* connect(stage)
       expect((yield* tools).map(({ name }) => name)).toEqual(
         ["", "_send", "_list", "_result", "_delete", "_changes"].map((suffix) => `subagent${suffix}`)
       )
@@ -56,7 +28,12 @@ describe("the official MCP client", () => {
         message: expect.stringContaining("timeout_s"),
         isError: true
       })
-      expect((yield* call("subagent_stop")).message).toContain("subagent_delete")
+      expect(
+        yield* Effect.promise(() => client.callTool({ name: "subagent_stop" }).catch((error) => error))
+      ).toMatchObject({
+        code: -32602,
+        message: expect.stringContaining("subagent_delete")
+      })
 
       mkdirSync(`${stage.workspace}/.claude/agents`, { recursive: true })
       writeFileSync(

@@ -8,12 +8,12 @@ it.effect("progress is throttled, beats while nothing happens, quotes no model, 
   Effect.gen(function* () {
     const updates: Array<object> = []
     const listeners: Array<Listener> = []
-    const agent = { listen: (_: string, listener: Listener) => Effect.sync(() => void listeners.push(listener)) }
+    const listen = (listener: Listener) => Effect.sync(() => void listeners.push(listener))
     const call = (tool: string) =>
       listeners[0]!({ type: "tool_start", session_id: "s", worker: "sa-1", call_id: "c", tool, arguments: "" })
 
     yield* Effect.gen(function* () {
-      yield* reportProgress(agent, "s", (update) => updates.push(update))
+      yield* reportProgress(listen, (update) => updates.push(update))
       for (const tool of ["read", "grep", "bash"]) call(tool)
       yield* TestClock.adjust("5 seconds")
       expect(updates).toEqual([{ progress: 1, message: "sa-1: calling bash" }])
