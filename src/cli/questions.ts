@@ -10,12 +10,12 @@ import { inline, quoted, style } from "./text.ts"
 
 /** The grant is in our words and next to the prompt, whatever the question says. Only a yes allows it. */
 const put = (terminal: Terminal, name: string, { question_id, text, grant }: Question): Effect.Effect<Response> => {
-  const question = `\n${style.yellow.bold(inline(`${name} asks:`))}\n${quoted(text)}`
-  if (grant === undefined) {
+  const what = grant && inline(describeGrant(grant))
+  const question = `\n${style.yellow.bold(`${inline(name)} asks${what ? ` to ${what}` : ""}:`)}\n${quoted(text)}`
+  if (what === undefined) {
     const reply = terminal.ask(question, inline(`${name} waits for your answer.`), "Answer: ")
     return Effect.map(reply, (text) => ({ question_id, text }))
   }
-  const what = inline(describeGrant(grant))
   return Effect.map(terminal.ask(question, `Let ${inline(name)} ${what}, for this turn?`, "Allow? [y/N] "), (text) => {
     const allow = /^y(es)?$/i.test(text)
     terminal.note(`${inline(name)} may${allow ? "" : " not"} ${what}.`)
@@ -27,7 +27,7 @@ const put = (terminal: Terminal, name: string, { question_id, text, grant }: Que
 export const attend = Effect.fnUntraced(function* (
   agent: Agent["Type"],
   sessionId: string,
-  terminal: Terminal,
+  terminal: Effect.Effect<Terminal>,
   progress: Progress
 ) {
   const open = yield* FiberMap.make<string>()
@@ -39,7 +39,8 @@ export const attend = Effect.fnUntraced(function* (
   yield* agent.listen(sessionId, (event) => {
     if (event.type === "answered") start(event.question_id, Effect.void)
     if (event.type !== "question") return
-    start(event.question_id, Effect.flatMap(oneAtATime(put(terminal, progress.nameOf(event.worker), event)), answer))
+    const response = Effect.flatMap(terminal, (ready) => put(ready, progress.nameOf(event.worker), event))
+    start(event.question_id, Effect.flatMap(oneAtATime(response), answer))
   })
   yield* agent.attend(sessionId, { mayWiden: true })
 })

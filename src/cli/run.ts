@@ -1,5 +1,7 @@
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
 import { Agent } from "../agent/Agent.ts"
+import type { Event, Listener } from "../delegation/Event.ts"
 import { errorResult, type Tagged } from "../delegation/Result.ts"
 import { hasSession } from "../sessions/browse.ts"
 import { openTerminal, plainDisplay } from "./Display.ts"
@@ -16,6 +18,9 @@ interface Input extends SessionFlags {
   readonly words: ReadonlyArray<string>
 }
 
+/** What draws on a terminal takes a while to load, so the first request goes ahead of it. */
+const headStart = "100 millis"
+
 /** One turn, shown on stderr. With `streams`, its answer is shown there too. */
 const watchTurn = Effect.fnUntraced(function* (
   agent: Agent["Type"],
@@ -25,12 +30,23 @@ const watchTurn = Effect.fnUntraced(function* (
 ) {
   const [stream, progress] = [process.stderr, new Progress()]
   if (!isTerminal(stream)) return yield* agent.run({ ...target, prompt, onEvent: plainDisplay(progress).onEvent })
-  const terminal = yield* openTerminal({ stream, progress, isTurning: () => true, streams })
-  yield* agent.listen(target.sessionId, terminal.onEvent)
+
+  const missed: Array<Event> = []
+  let show: Listener = (event) => void missed.push(event)
+  const terminal = yield* openTerminal({ stream, progress, isTurning: () => true, streams }).pipe(
+    Effect.tap(({ onEvent }) => {
+      show = onEvent
+      for (const event of missed.splice(0)) onEvent(event)
+    }),
+    Effect.delay(headStart),
+    Effect.fork,
+    Effect.map(Fiber.join)
+  )
+  const end = (answer?: string) => Effect.map(terminal, ({ end }) => end(answer))
   if (process.stdin.isTTY && !process.stdin.readableEnded) yield* attend(agent, target.sessionId, terminal, progress)
-  return yield* agent.run({ ...target, prompt }).pipe(
-    Effect.onError(() => Effect.sync(() => terminal.end())),
-    Effect.tap(({ answer }) => terminal.end(answer))
+  return yield* agent.run({ ...target, prompt, onEvent: (event) => show(event) }).pipe(
+    Effect.onError(() => end()),
+    Effect.tap(({ answer }) => end(answer))
   )
 }, Effect.scoped)
 

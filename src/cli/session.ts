@@ -33,9 +33,7 @@ const latestIn = Effect.fnUntraced(function* (home: Home, workspace: string) {
 export const chooseSession = Effect.fnUntraced(function* (home: Home, flags: SessionFlags) {
   const { session, sandbox, workspace: cwd = "." } = flags
   if (session !== undefined && isRootId(session) && !(yield* hasSession(home, session))) {
-    yield* remark(
-      inline(`Session ${session} is new. --continue takes this workspace's latest, and \`subagent ls\` lists them.`)
-    )
+    yield* remark(inline(`Session ${session} is new. For the latest one here, use --continue.`))
   }
   const sessionId = flags.continue ? yield* latestIn(home, yield* workspaceAt(cwd)) : (session ?? newRootId())
   return { sessionId, cwd, sandbox } satisfies Session

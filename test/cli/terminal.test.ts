@@ -128,7 +128,7 @@ describeWith(["tmux"], "chat on a terminal", () => {
       yield* chat.shows("A question is waiting")
       chat.press("C-c")
       yield* chat.shows(
-        /scout asks:\n│ Just say hello\n.*Let scout use the network, for this turn\?\nAllow\? \[y\/N\]\n/s
+        /scout asks to use the network:\n│ Just say hello\n.*Let scout use the network, for this turn\?\nAllow\? \[y\/N\]\n/s
       )
       chat.press("Enter")
       yield* chat.shows(/scout may not use the network.*Answered in/s)

@@ -7,6 +7,7 @@ import { Progress } from "../../src/cli/Progress.ts"
 import { Flow } from "../../src/cli/terminal/Flow.ts"
 import { markdown } from "../../src/cli/terminal/markdown.ts"
 import { inline, jsonLine } from "../../src/cli/text.ts"
+import { transactionLines } from "../../src/cli/views.ts"
 import { noUsage } from "../../src/delegation/Usage.ts"
 
 const pieces = fc.constantFrom("word", " ", "\n", "\r", "\t", "\u001b", "\u009b", "\u202e", "\u2028", "漢", "😀", "\\")
@@ -99,6 +100,17 @@ describe("text on a terminal", () => {
         ["abc", "y"]
       ])
     ).toEqual(["漢字  x", "abc   y"])
+  })
+
+  it("says that a change was not merged, and how to get it", () => {
+    const progress = new Progress()
+    const origin = { session_id: "s", worker: "a", path: ["a"], type: "worker" } as const
+    const row = { id: "a", retained: false, timeout_s: 9, turn: 1, started_at: 0, usage: noUsage }
+    const started = progress.observe({ ...origin, row: { ...row, status: "running", isolation: "worktree" } })
+    const ended = progress.observe({ ...origin, row: { ...row, status: "done", merge: "conflict" } })
+    expect(`${started}\n${ended}`).toMatch(/started, in a private copy.*\n.*✗ a: .*conflicts, and is not merged/)
+    const outcome = { id: "a", error: "", message: "", merge: { status: "conflict", conflicts: ["x.ts"] } } as const
+    expect(transactionLines(outcome).join("\n")).toMatch(/conflicts +x\.ts\n.*subagent apply a$/)
   })
 
   it("shows each running worker under its parent, with its tool and the tokens of its descendants", () => {

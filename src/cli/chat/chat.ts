@@ -104,7 +104,7 @@ const converse = Effect.fnUntraced(function* (agent: Agent["Type"], target: Sess
   else {
     const history = yield* historyOf(yield* readSession(agent.home, sessionId))
     recap(history, terminal)
-    yield* attend(agent, sessionId, terminal, progress)
+    yield* attend(agent, sessionId, Effect.succeed(terminal), progress)
     yield* reportBackground(agent, sessionId, terminal)
     yield* terminal.read(
       keys,

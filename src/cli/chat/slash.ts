@@ -29,7 +29,8 @@ const help = `/send WORKER MESSAGE   steer a running worker, or give an idle one
 /undo [WORKER] [TURN]  reverse it and keep later edits, or bring it back
 /quit                  leave, as Ctrl-D does
 Esc cancels the turn, or else what runs in the background.
-A prompt sent during a turn waits for it. Alt-Enter, or \\ then Enter, adds a line.`
+A prompt sent during a turn waits for it.
+Alt-Enter, or \\ then Enter, adds a line.`
 
 /** `[WORKER] [TURN]`, or nothing if it is anything else. */
 const subjectOf = ({ worker = "", message = "" }: Slash) => {
