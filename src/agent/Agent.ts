@@ -19,6 +19,7 @@ import { type ClaimError, newRootId } from "../sessions/roots.ts"
 import { makeSessions } from "../sessions/Sessions.ts"
 import { makeTelemetry, type Telemetry } from "../telemetry/Telemetry.ts"
 import { makeWorkTools } from "../tools/index.ts"
+import { Pool } from "../workspace/Pool.ts"
 import type { Briefing } from "./Briefing.ts"
 import { makeChanges } from "./changes.ts"
 import { enter, type Target, tenantRefusal, useTarget, workspaceAt } from "./enter.ts"
@@ -115,7 +116,7 @@ const make = Effect.fnUntraced(function* (options: AgentOptions) {
   const toolsFor = yield* makeWorkTools(settings)
   const briefings = new Map<string, Briefing>()
   const sessions = makeSessions(home, (id) => briefings.delete(id))
-  const changes = yield* makeChanges(settings, home, sessions)
+  const changes = makeChanges(settings, home, sessions, Context.get(services, Sandbox))
   const parts = { changes, settings, home, sessions, briefings }
   const model = Context.get(services, Model)
   const host = bundledHost({ ...parts, toolsFor, model, sandbox: Context.get(services, Sandbox) })
@@ -133,6 +134,7 @@ const make = Effect.fnUntraced(function* (options: AgentOptions) {
   yield* Effect.addFinalizer((exit) => (Exit.isSuccess(exit) ? grace : Effect.void))
 
   const listen: Agent["Type"]["listen"] = (id, listener) => trees.listen(id, guarded(listener))
+  const sweepCopies = Effect.catchAll(Pool.sweep(home), (error) => Effect.logWarning(error.message))
   const modelCheck: Effect.Effect<unknown, ModelNotConfigured> =
     settings.costBudget === undefined
       ? checkModel(modelSettings, settings.model)
@@ -198,7 +200,8 @@ const make = Effect.fnUntraced(function* (options: AgentOptions) {
     }),
     close: (id) => observe(trees.close(id, "close")),
     closeAll: observe(trees.closeAll("shutdown")),
-    remove: (id) => observe(Effect.zipRight(Effect.ignore(claimNotes(home, id)), roots.remove(id))),
+    remove: (id) =>
+      observe(Effect.zipRight(Effect.ignore(claimNotes(home, id)), roots.remove(id)).pipe(Effect.zipLeft(sweepCopies))),
     drain: trees.drainAll,
     observe
   })

@@ -26,7 +26,9 @@ export interface Target {
   readonly sandbox?: Tier | undefined
 }
 
-type Parts = Pick<HostParts, "settings" | "home" | "sessions"> & { readonly briefings: Map<string, Briefing> }
+type Parts = Pick<HostParts, "settings" | "home" | "sessions" | "changes"> & {
+  readonly briefings: Map<string, Briefing>
+}
 
 const isTier = Schema.is(Tier)
 
@@ -79,11 +81,12 @@ export const useTarget = Effect.fnUntraced(function* <A, E, R>(
 
 /** Settles the tier that an owned session runs under, and reads its workspace's guide, memory and roles. */
 export const enter: (parts: Parts, stored: Meta, sandbox: Tier | undefined) => Effect.Effect<Meta, SessionError> =
-  Effect.fnUntraced(function* ({ settings, home, sessions, briefings }, stored, sandbox) {
+  Effect.fnUntraced(function* ({ settings, home, sessions, changes, briefings }, stored, sandbox) {
     const { id, workspace } = stored
     const tier = sandbox ?? narrowest(stored.tier, settings.sandbox)
     yield* checkWorkspace({ tier, workspace, stateHome: home.path })
     const meta = yield* sessions.useTier(stored, tier, sandbox !== undefined)
+    yield* changes.recover(workspace)
     briefings.set(id, yield* loadBriefing(settings, home, stored))
     return meta
   })

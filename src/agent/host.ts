@@ -16,6 +16,8 @@ import type { Sessions } from "../sessions/Sessions.ts"
 import { bash } from "../tools/bash.ts"
 import type { ToolsFor } from "../tools/index.ts"
 import { makeSeen } from "../tools/Seen.ts"
+import { recordsOf } from "../workspace/Held.ts"
+import { storeOf } from "../workspace/Snapshots.ts"
 import { askAside, type Caller, type Exchange } from "./aside.ts"
 import { type Briefing, systemPrompt } from "./Briefing.ts"
 import type { Changes } from "./changes.ts"
@@ -24,7 +26,7 @@ import { vetGrant } from "./grants.ts"
 import { keepNotes, nothingRecalled } from "./memory.ts"
 import { forgetNotes } from "./notes.ts"
 import { compileOutputSchema } from "./outputSchema.ts"
-import { policyOf, workerFolder } from "./policy.ts"
+import { workerFolder } from "./policy.ts"
 import { hasLessons, notesIn, reflectionOn } from "./reflection.ts"
 import { withScratch } from "./scratch.ts"
 import { knownSecrets } from "./secrets.ts"
@@ -73,7 +75,7 @@ export const bundledHost = ({
 
   const work = (turn: Turn, meta: Meta) => {
     const caller = { ...callerOf(turn), deadline: turn.deadline }
-    const policy = policyOf(settings, home, meta, turn.session.tier)
+    const policy = changes.policyFor({ ...meta, tier: turn.session.tier })
     const instructions = systemPrompt(briefingOf(meta), policy, turn)
     const toolbox = makeToolbox(turn, toolsFor(policy, turn.role), policy, sandbox, changes.trackFor(meta, turn))
     const everyRound: Omit<ModelRequest, "messages" | "tools"> = {
@@ -110,7 +112,7 @@ export const bundledHost = ({
   /** The command goes the way of a call to `bash`, so it is fenced, snapshotted and witnessed like one. */
   const runCheck = Effect.fnUntraced(function* (turn: Acting, command: string) {
     const meta = yield* metaOf(turn.session.id)
-    const policy = { ...policyOf(settings, home, meta, turn.session.tier), grants: turn.grants() }
+    const policy = { ...changes.policyFor({ ...meta, tier: turn.session.tier }), grants: turn.grants() }
     let exit_code: number | null = null
     const witness = (fact: Fact): Effect.Effect<void> => {
       if (fact.kind === "command") exit_code = fact.exit_code
@@ -143,15 +145,19 @@ export const bundledHost = ({
     forget: (rootId, line) =>
       Effect.zipRight(
         onDisk(rootDir(home, rootId), () => forgetNotes(rootDir(home, rootId), line)),
-        removeDirectory(workerFolder(home, rootId, line))
+        Effect.forEach(
+          [workerFolder(home, rootId, line), recordsOf(storeOf(rootDir(home, rootId)), line)],
+          removeDirectory,
+          { discard: true }
+        )
       ),
     roles: (session) =>
       Effect.map(sessions.get(session.id), (meta) => (meta === undefined ? noBriefing : briefingOf(meta)).roles),
     runCheck,
     vetGrant: ({ id, tier }, grant, mayWiden) =>
       Effect.flatMap(metaOf(id), (meta) => {
-        const ceiling = mayWiden ? undefined : policyOf(settings, home, meta, settings.sandbox)
-        return vetGrant(policyOf(settings, home, meta, tier), ceiling, grant)
+        const ceiling = mayWiden ? undefined : changes.policyFor({ ...meta, tier: settings.sandbox })
+        return vetGrant(changes.policyFor({ ...meta, tier }), ceiling, grant)
       }),
     compileSchema: compileOutputSchema
   }

@@ -1,11 +1,11 @@
-// A person's diff and undo. Unlike a parent's, they reach a session's own turns, earlier turns and workers at any depth.
+// A person's diff, undo and apply. Unlike a parent's, they reach a session's own turns, earlier turns and workers at any depth.
 import * as Effect from "effect/Effect"
 import type { Settings } from "../config/Settings.ts"
 import { InvalidArguments } from "../delegation/Arguments.ts"
 import { NotPermitted } from "../delegation/errors.ts"
 import { unknownWorker } from "../delegation/lookup.ts"
 import { isPrompt } from "../delegation/Transcript.ts"
-import { isActive } from "../delegation/Worker.ts"
+import { isActive, isUnapplied } from "../delegation/Worker.ts"
 import { historyOf, readSession, type SessionView, workerIn } from "../sessions/browse.ts"
 import type { Home } from "../sessions/Home.ts"
 import type { Agent } from "./Agent.ts"
@@ -61,3 +61,18 @@ const undoOwned = Effect.fnUntraced(function* ({ settings, home, running }: Agen
 
 export const undoTurn = (agent: Agent["Type"], subject: Subject) =>
   agent.use({ sessionId: subject.sessionId }, () => undoOwned(agent, subject))
+
+/** Without a worker, it takes the session's latest that has a change held. */
+export const applyChange = (agent: Agent["Type"], { sessionId, worker: address }: Subject) =>
+  agent.use(
+    { sessionId },
+    Effect.fnUntraced(function* (_, delegation) {
+      const session = yield* readSession(agent.home, sessionId)
+      const worker =
+        address === undefined ? session.workers.findLast(({ row }) => isUnapplied(row)) : workerIn(session, address)
+      if (worker !== undefined) return { worker: worker.row.id, ...(yield* delegation.apply(sessionId, worker.row.id)) }
+      return yield* address === undefined
+        ? new NotPermitted({ reason: `No worker of ${sessionId} has a held change.` })
+        : unknownWorker(address, session.branch.workers.values())
+    })
+  )

@@ -7,6 +7,7 @@ import type { ToolDefinition } from "../delegation/Tool.ts"
 import { clip, messageOf } from "../delegation/text.ts"
 import { toolDefinitions } from "../delegation/tools.ts"
 import type { Policy } from "../sandbox/Policy.ts"
+import { inCopy } from "../sandbox/privateCopy.ts"
 import type { Sandbox } from "../sandbox/Sandbox.ts"
 import { asideMark } from "../tools/content.ts"
 import { makeSeen, type Seen } from "../tools/Seen.ts"
@@ -53,7 +54,7 @@ export const makeToolbox = (
   const workTools = available.filter((tool) => allows(turn.role, tool.definition.name))
   const definitions = [...workTools, ...turn.tools].map((tool) => tool.definition)
   const known = makeSeen()
-  const instructionsFor = makeNestedInstructions(policy.workspace)
+  const instructionsFor = makeNestedInstructions(inCopy(policy.copy, policy.workspace))
 
   const notOffered = (name: string): Effect.Effect<Output> => {
     const offered = definitions.map((tool) => tool.name)

@@ -104,6 +104,10 @@ targeting("undo", "Reverse that turn and keep later edits. A second undo brings 
   .addOption(earlier)
   .action(async (target, flags) => start((await import("./undo.ts")).undo({ ...flags, target })))
 
+targeting("apply", "Merge the change that an isolated worker has held").action(async (target, flags) =>
+  start((await import("./apply.ts")).apply({ ...flags, target }))
+)
+
 command("logs", "Print the log, or one session's or worker's part of it")
   .argument("[TARGET]", eitherKind)
   .option("--session <ID>", "Keep to this session", text)

@@ -14,7 +14,7 @@ import { Tier } from "../delegation/Tier.ts"
 import { Prompt } from "../delegation/task.ts"
 import { clip, messageOf } from "../delegation/text.ts"
 import type { Status } from "../delegation/Worker.ts"
-import type { Undone } from "../delegation/Workspace.ts"
+import type { Merged, Undone } from "../delegation/Workspace.ts"
 import { BadFrame } from "./errors.ts"
 
 const nameLimit = 200
@@ -72,6 +72,7 @@ const requests = {
   }),
   delete: frame("delete", { session_id: Name, worker: Schema.optional(Name) }),
   undo: frame("undo", { session_id: Name, worker: Schema.optional(Name), turn: Schema.optional(TurnNumber) }),
+  apply: frame("apply", { session_id: Name, worker: Schema.optional(Name) }),
   status: frame("status", { session_id: Schema.optional(Name) })
 }
 
@@ -132,6 +133,7 @@ export interface Replies {
   readonly answer: { readonly type: "answer_ok" }
   readonly delete: { readonly type: "deleted"; readonly worker?: string; readonly undelivered?: number }
   readonly undo: { readonly type: "undone"; readonly worker?: string | undefined; readonly turn: number } & Undone
+  readonly apply: { readonly type: "applied"; readonly worker: string } & Merged
   readonly status: {
     readonly type: "status"
     readonly turns: ReadonlyArray<Turn>

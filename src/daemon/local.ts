@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import * as ExecutionStrategy from "effect/ExecutionStrategy"
 import * as Scope from "effect/Scope"
 import type { Agent } from "../agent/Agent.ts"
-import { undoTurn } from "../agent/review.ts"
+import { applyChange, undoTurn } from "../agent/review.ts"
 import type { Listener } from "../delegation/Event.ts"
 import { NotPermitted } from "../delegation/errors.ts"
 import type { Tagged } from "../delegation/Result.ts"
@@ -45,6 +45,9 @@ const remove: Operation<"delete"> = ({ agent, tasks }, { session_id, worker }) =
     : agent
         .use({ sessionId: session_id }, (_, delegation) => delegation.delete(session_id, worker))
         .pipe(Effect.map(({ id, undelivered }) => ({ type: "deleted", worker: id, undelivered })))
+
+const apply: Operation<"apply"> = ({ agent }, { session_id, worker }) =>
+  Effect.map(applyChange(agent, { sessionId: session_id, worker }), (merged) => ({ type: "applied", ...merged }))
 
 const undo: Operation<"undo"> = ({ agent }, { session_id, worker, turn }) =>
   Effect.map(undoTurn(agent, { sessionId: session_id, worker, turn }), (undone) => ({ type: "undone", ...undone }))
@@ -125,6 +128,8 @@ export const localBackend = (agent: Agent["Type"], connections: () => number, ta
         return Effect.as(agent.answer(request.session_id, request), { type: "answer_ok" })
       case "delete":
         return remove(machine, request, client)
+      case "apply":
+        return apply(machine, request, client)
       case "undo":
         return undo(machine, request, client)
       case "status":

@@ -5,6 +5,7 @@ import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
 import { decodeAlone, definitionAlone, resultAlone } from "./alone.ts"
+import { type ApplyError, applyAsPerson } from "./changes.ts"
 import type { Listener } from "./Event.ts"
 import {
   type ChildFailed,
@@ -39,7 +40,7 @@ import { type SubagentArguments } from "./task.ts"
 import { asResult, toolsOf } from "./tools.ts"
 import type { StoppedBy } from "./Worker.ts"
 import { WorkerStore } from "./WorkerStore.ts"
-import { Workspace } from "./Workspace.ts"
+import { type Merged, Workspace } from "./Workspace.ts"
 
 /** What the operator decides. No model can change any of it. */
 export interface DelegationOptions {
@@ -112,6 +113,8 @@ export class Delegation extends Context.Tag("effect-subagent/Delegation")<
     readonly steer: (rootId: string, args: SendArguments) => Call<Sent, SendError>
     /** Stops the turn of a worker at any depth. Its parent's turn goes on. */
     readonly cancel: (rootId: string, id: string, by?: StoppedBy) => Call<Stopped, UnknownWorker>
+    /** Merges, for a person, the held change of the worker with this id, at any depth. A conflict applies nothing. */
+    readonly apply: (rootId: string, id: string) => Call<Merged, ApplyError>
     /** Gives `listener` every worker's row, and then each event of the tree, until the scope closes. */
     readonly watch: (rootId: string, listener: Listener) => Call<void, never, Scope.Scope>
     /** Says that a person is attached until the scope closes, so that turns have `ask`. Questions come as events. */
@@ -209,6 +212,7 @@ const serviceOf = (host: Host, trees: Trees): Delegation["Type"] => {
     turn: (id, prompt, options) => trees.use(id, asRoot(id), (tree) => rootTurn(tree, prompt, options)),
     steer: (id, args) => on(id, (caller) => steer(caller, args)),
     cancel: (id, address, by) => on(id, (caller) => cancel(caller, address, by)),
+    apply: (id, worker) => on(id, (caller) => applyAsPerson(caller, worker)),
     watch: (id, listener) =>
       trees.use(id, asRoot(id), (tree) => {
         // An event that comes before the snapshot is already in it.

@@ -1,17 +1,17 @@
 import * as Schema from "@effect/schema/Schema"
 import * as Effect from "effect/Effect"
 import { argumentsOf } from "./Arguments.ts"
-import { type ChildFailed, NotPermitted, type StorageFailed } from "./errors.ts"
+import { type ChildFailed, NotPermitted, type StorageFailed, type UnknownWorker } from "./errors.ts"
 import type { ResultError } from "./inspect.ts"
 import type { WorkerBranch } from "./Journal.ts"
-import { Address, findWorker } from "./lookup.ts"
+import { Address, findWorker, unknownWorker } from "./lookup.ts"
 import { pageEnd } from "./Result.ts"
 import type { Session } from "./SessionHost.ts"
 import type { ToolResult } from "./Tool.ts"
 import { type Caller, lookUp } from "./Tree.ts"
 import { boundary } from "./text.ts"
 import { isActive, isUnapplied } from "./Worker.ts"
-import type { ChangesClash, Diff, Merge, SnapshotFailed, Workspace } from "./Workspace.ts"
+import type { ChangesClash, Diff, Merged, SnapshotFailed, Workspace } from "./Workspace.ts"
 
 export const changesArguments = argumentsOf(
   Schema.Struct({
@@ -32,11 +32,11 @@ const listed = ({ files, shared }: Omit<Diff, "patch">): ToolResult => ({
 })
 
 /** Merges the change that a worker's latest turn left held, as `caller`. A conflict applies nothing. */
-export const apply: (
+const apply: (
   parent: Caller,
   caller: Session,
   worker: WorkerBranch
-) => Effect.Effect<Merge & ToolResult, NotPermitted | SnapshotFailed | StorageFailed> = Effect.fnUntraced(function* (
+) => Effect.Effect<Merged, NotPermitted | SnapshotFailed | StorageFailed> = Effect.fnUntraced(function* (
   { tree, run },
   caller,
   worker
@@ -49,14 +49,26 @@ export const apply: (
     })
   }
   const turnId = { line: worker.line, turn }
-  const { files, ...merge } = yield* copies.apply(caller, turnId, [...(run?.trail ?? []), turnId])
-  if (merge.status === "applied") for (const path of files) run?.witness({ kind: "edit", path })
+  const merge = yield* copies.apply(caller, turnId, [...(run?.trail ?? []), turnId])
+  if (merge.status === "applied") for (const path of merge.files) run?.witness({ kind: "edit", path })
   const isCurrent = (): boolean => tree.journal.at(worker.line) === worker && worker.row.turn === turn
   yield* tree.atomically(() =>
     isCurrent() ? Effect.asVoid(tree.save(worker.parent, { ...worker.row, merge: merge.status })) : Effect.void
   )
-  return { id, ...merge, ...listed({ files, shared: [] }) }
+  return merge
 }, Effect.uninterruptible)
+
+export type ApplyError = UnknownWorker | NotPermitted | SnapshotFailed
+
+/** A person's `apply`, of a worker at any depth. They may write the workspace though the session is now read-only. */
+export const applyAsPerson = Effect.fnUntraced(function* (root: Caller, id: string) {
+  const worker = root.branch.descendants().find(({ row }) => row.id === id)
+  if (worker === undefined) return yield* unknownWorker(id, root.branch.workers.values())
+  if (isActive(worker.row))
+    return yield* new NotPermitted({ reason: `${id} is still running. Stop it first with: subagent cancel ${id}` })
+  const session = yield* lookUp(root.tree.runtime.host, root.sessionId)
+  return yield* apply(root, session.tier === "read-only" ? { ...session, tier: "workspace-write" } : session, worker)
+})
 
 /** Shows, undoes or applies the latest turn of one of the session's own workers, under the session's tier. */
 export const changes: (
@@ -87,7 +99,10 @@ export const changes: (
       })
     if (isActive(worker))
       return yield* new NotPermitted({ reason: `${worker.id} is still running. Wait for it, and then ${action}.` })
-    if (action === "apply") return yield* apply(parent, caller, found)
+    if (action === "apply") {
+      const merged = yield* apply(parent, caller, found)
+      return { id: worker.id, ...merged, ...listed({ ...merged, shared: [] }) }
+    }
     const undone = yield* workspace.undo(caller, turn, parent.run?.trail ?? [])
     for (const path of undone.files) parent.run?.witness({ kind: "edit", path })
     const unrestored = undone.unrestored.length > 0 && { unrestored: undone.unrestored.slice(0, maxFiles) }

@@ -27,7 +27,7 @@ export const remarks = {
     ),
   conflict: (files: ReadonlyArray<string>): UserMessage =>
     note(
-      `Others have changed the workspace, and your copy now has their changes. These files conflict with yours:\n${files.slice(0, 100).join("\n")}\nResolve each, keeping what both sides meant and removing any conflict markers. Then answer again in full.`
+      `Others have changed the workspace, and your copy now has their changes. These files conflict with yours:\n${files.slice(0, 100).join("\n")}\nResolve each, keeping what both sides meant and removing any conflict markers. Where there are none, their version is in place and yours is beside it, ending in .yours: delete that once you have decided. Then answer again in full.`
     ),
   /** Part of the task, so not a note that compaction may drop. */
   withSchema: (prompt: string, schema: unknown): string =>

@@ -20,7 +20,7 @@ import { fromHistory } from "./opening.ts"
 import type { Entry } from "./records.ts"
 import { containment } from "./spawn.ts"
 import type { Caller, Tree } from "./Tree.ts"
-import { isActive, isLive, type Status, type Worker } from "./Worker.ts"
+import { isActive, isLive, isUnapplied, type Status, type Worker } from "./Worker.ts"
 
 const messageLimit = 16_000
 const backlogLimit = 20
@@ -91,7 +91,8 @@ const post = Effect.fnUntraced(function* (parent: Caller, from: string, { to, me
       elapsed_s: undefined,
       error: undefined,
       stopped_by: undefined,
-      merge: undefined,
+      // A change that is held stays so, should this turn never get as far as its copy.
+      merge: isUnapplied(row) ? row.merge : undefined,
       stop_at: undefined
     }
     // A worker that has run has a tier, so a row without one is damaged, and must not inherit a wider one.

@@ -64,7 +64,7 @@ const endedRow = ({ row, usage }: WorkerBranch, { outcome, elapsed_s, stopped_by
   const error = "error" in outcome ? outcome.error : undefined
   const retained = canContinue(row)
   const status = error === undefined ? (retained ? "idle" : "done") : (statusByError[error] ?? "failed")
-  return { ...row, status, retained, error, stopped_by, elapsed_s, usage, merge: outcome.merge?.status }
+  return { ...row, status, retained, error, stopped_by, elapsed_s, usage, merge: outcome.merge?.status ?? row.merge }
 }
 
 const mailFor = (

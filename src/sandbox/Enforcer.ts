@@ -51,6 +51,10 @@ const probe = (enforcer: Enforcer, caches: ReadonlyArray<Zone> = []): Effect.Eff
   )
 }
 
+/** Whether commands can have these overlays, whose writes last. It depends on the file systems on both sides. */
+export const canOverlay = (enforcer: Enforcer, overlays: ReadonlyArray<Zone>): Effect.Effect<boolean> =>
+  enforcer.hasOverlays ? Effect.isSuccess(probe(enforcer, overlays)) : Effect.succeed(false)
+
 /** Looks in `folders` for this platform's enforcer, and tries it. */
 export const detectEnforcer = (folders: ReadonlyArray<string>): Effect.Effect<Enforcer, NoEnforcer> =>
   Effect.suspend(() => {

@@ -4,6 +4,7 @@ import { type AgentFile, isAgentFile, linksIn, survey } from "./agentFiles.ts"
 import { findRepository, type Guarded, guardedByGit, guardedInNested, type Repository } from "./git.ts"
 import { canWrite, isFenced, ownFiles, type Policy } from "./Policy.ts"
 import { ancestors, follow, isWithin, linkAt, walk } from "./paths.ts"
+import { asSeen, inCopy, inLayers, type PrivateCopy, withCopy } from "./privateCopy.ts"
 import { attempt, type SandboxFailed } from "./programs.ts"
 import { cleanCopy } from "./secrets.ts"
 import { canRedirect, ordered, type Zone, zoneAt, zonesOf } from "./zones.ts"
@@ -16,9 +17,16 @@ export interface Fence {
   readonly guarded: ReadonlyArray<Guarded>
   /** The writable workspace, in which no agent's or editor's file may appear beside those that it has. */
   readonly watched?: { readonly workspace: string; readonly agentFiles: ReadonlyArray<AgentFile> }
+  /** A zone with no source of its own shows what this copy has at its path. So do `guarded` and the watched workspace. */
+  readonly copy?: PrivateCopy | undefined
 }
 
-const open: Fence = { zones: [{ path: "/", access: "write" }], guarded: [] }
+/** No fence at all, but for the private copy. */
+export const openFence = ({ copy }: Policy): Fence => ({
+  zones: withCopy(copy, [{ path: "/", access: "write" }]),
+  guarded: [],
+  copy
+})
 
 /** A clone's settings can hold a token, in a remote's URL or a header that CI left there. */
 const withoutLogin = ({ caches }: Policy, repository: Repository | undefined): Array<Zone> => {
@@ -30,9 +38,10 @@ const withoutLogin = ({ caches }: Policy, repository: Repository | undefined): A
 /** Enough of the fence to decide a read. It leaves out what is guarded, which takes a run of git to learn. */
 export const fenceForReading = (policy: Policy): Effect.Effect<Fence, SandboxFailed> =>
   attempt(() => {
-    if (!isFenced(policy)) return open
+    if (!isFenced(policy)) return openFence(policy)
     const repository = findRepository(policy)
-    return { zones: ordered([...zonesOf(policy, repository), ...withoutLogin(policy, repository)]), guarded: [] }
+    const zones = ordered([...zonesOf(policy, repository), ...withoutLogin(policy, repository)])
+    return { zones: withCopy(policy.copy, zones), guarded: [], copy: policy.copy }
   })
 
 export const fenceOf: (policy: Policy) => Effect.Effect<Fence, SandboxFailed> = Effect.fnUntraced(function* (policy) {
@@ -40,30 +49,34 @@ export const fenceOf: (policy: Policy) => Effect.Effect<Fence, SandboxFailed> = 
   const repository = yield* attempt(() => findRepository(policy))
   const byGit = repository ? yield* guardedByGit(policy.workspace, repository) : []
   return yield* attempt(() => {
+    const { copy } = policy
     const zones = zonesOf(policy, repository)
-    const { agentFiles, nestedRepositories } = survey(policy.workspace)
+    const linkHere = (path: string): string | undefined => linkAt(inCopy(copy, path))
+    const { agentFiles, nestedRepositories } = survey(inCopy(copy, policy.workspace))
     const byAgents = agentFiles
       .flatMap(({ path }) => [path, ...linksIn(path)])
       .map((path) => ({ path, isMovable: true }))
-    const found = [...byAgents, ...guardedInNested(policy, nestedRepositories)].filter(({ path }) => walk(path))
-    const guarded = [...found, ...byGit, ...ownFiles(policy).map((path): Guarded => ({ path }))].flatMap(
-      (wanted): Array<Guarded> => {
-        const { end, links } = follow(wanted.path)
-        // What a link leads to has no telling name, so nothing would notice another file in its place.
-        const isMovable = wanted.isMovable === true && links.length === 0
-        return [
-          { ...wanted, path: end, isMovable },
-          ...links.map((path) => ({ ...wanted, path, isFolder: false }))
-        ].filter(({ path }) => {
-          const zone = zoneAt(zones, path)
-          return zone.access === "write" && zone.source === undefined && zone.path !== path
-        })
-      }
-    )
-    const readOnly = guarded.flatMap(({ path }): Array<Zone> => (linkAt(path) ? [] : [{ path, access: "read" }]))
+    const found = [...byAgents, ...guardedInNested(policy, nestedRepositories)]
+      .filter(({ path }) => walk(path))
+      .map((entry) => ({ ...entry, path: asSeen(copy, entry.path) }))
+    const operators = ownFiles(policy).map((path): Guarded => ({ path }))
+    const guarded = [...found, ...byGit, ...operators].flatMap((wanted): Array<Guarded> => {
+      const { end, links } = follow(wanted.path, linkHere)
+      // What a link leads to has no telling name, so nothing would notice another file in its place.
+      const isMovable = wanted.isMovable === true && links.length === 0
+      return [
+        { ...wanted, path: end, isMovable },
+        ...links.map((path) => ({ ...wanted, path, isFolder: false }))
+      ].filter(({ path }) => {
+        const zone = zoneAt(zones, path)
+        return zone.access === "write" && zone.source === undefined && zone.path !== path
+      })
+    })
+    const readOnly = guarded.flatMap(({ path }): Array<Zone> => (linkHere(path) ? [] : [{ path, access: "read" }]))
     return {
-      zones: ordered([...zones, ...readOnly, ...withoutLogin(policy, repository)]),
+      zones: withCopy(copy, ordered([...zones, ...readOnly, ...withoutLogin(policy, repository)])),
       guarded,
+      copy,
       watched: { workspace: policy.workspace, agentFiles }
     }
   })
@@ -79,7 +92,7 @@ export const pinnedFolders = ({ zones, guarded }: Fence): ReadonlyArray<string> 
   const editors = [...movable].map(dirname).filter((folder) => folder.endsWith("/.vscode"))
   return [...new Set([...fixed.flatMap(({ path }) => ancestors(path)), ...editors])].filter((folder) => {
     const zone = zoneAt(zones, folder)
-    return zone.access === "write" && zone.source === undefined
+    return zone.access === "write" && zone.source === undefined && zone.layers === undefined
   })
 }
 
@@ -102,8 +115,14 @@ export const isGuarded = ({ zones, guarded, watched }: Fence, path: string): boo
 /** Follows an absolute path as a fenced command would: a link in a hidden place is not there to be followed. */
 export const locate = (fence: Fence, absolute: string): Place => {
   const at = (path: string): Place => {
-    const { access, source, path: start } = zoneAt(fence.zones, path)
-    return { path, real: source === undefined ? path : source + path.slice(start.length), access }
+    const zone = zoneAt(fence.zones, path)
+    const { access, source, layers } = zone
+    if (layers !== undefined) return { path, real: inLayers(zone, path), access }
+    return {
+      path,
+      real: source === undefined ? inCopy(fence.copy, path) : source + path.slice(zone.path.length),
+      access
+    }
   }
   const { end } = follow(absolute, (path) => {
     const { real, access } = at(path)

@@ -4,12 +4,15 @@ import * as Effect from "effect/Effect"
 import { type Grant, grantedPaths } from "../delegation/Grant.ts"
 import type { Tier } from "../delegation/Tier.ts"
 import { isWithin, realOrSame } from "./paths.ts"
+import type { PrivateCopy } from "./privateCopy.ts"
 
 /** Everything that decides what one session may touch. */
 export interface Policy {
   readonly tier: Tier
   /** A real path. */
   readonly workspace: string
+  /** The private copy that the session works in, if it does. */
+  readonly copy?: PrivateCopy | undefined
   /** Whether commands under `workspace-write` may use the network. */
   readonly network: boolean
   /** A real path. */

@@ -10,7 +10,7 @@ import { fencedArguments, unfencedArguments, withStandIns } from "./bubblewrap.t
 import { detectEnforcer, type Enforcer, type NoEnforcer } from "./Enforcer.ts"
 import { passedEnv } from "./environment.ts"
 import { explain, makeExcerpt } from "./explain.ts"
-import { type Fence, fenceOf } from "./Fence.ts"
+import { type Fence, fenceOf, openFence } from "./Fence.ts"
 import { guard } from "./guard.ts"
 import { macEnvironment } from "./macEnvironment.ts"
 import { hasNetwork, isFenced, type Policy } from "./Policy.ts"
@@ -38,8 +38,15 @@ const shell = (script: string): Array<string> => [findProgram("bash") ?? "/bin/s
 const unattended = { GIT_EDITOR: "true", GIT_SEQUENCE_EDITOR: "true", GIT_TERMINAL_PROMPT: "0" }
 
 const unfenced = ({ policy, script, cwd = policy.workspace }: Command, enforcer: Enforcer | undefined): Launch => {
-  const holder = enforcer?.name === "bubblewrap" ? [enforcer.path, ...reportNamespace, ...unfencedArguments] : []
-  return { argv: [...holder, ...shell(script)], cwd, env: { ...process.env, ...unattended } }
+  const holder =
+    enforcer?.name === "bubblewrap"
+      ? [enforcer.path, ...reportNamespace, "--chdir", cwd, ...unfencedArguments(openFence(policy))]
+      : []
+  return {
+    argv: [...holder, ...shell(script)],
+    cwd: policy.copy?.isBound ? "/" : cwd,
+    env: { ...process.env, ...unattended }
+  }
 }
 
 const fencedEnv = (policy: Policy): NodeJS.ProcessEnv => ({
@@ -81,7 +88,9 @@ const make = Effect.fnUntraced(function* (folders: ReadonlyArray<string>) {
   const enforcer = Effect.uninterruptible(yield* Effect.cachedWithTTL(detectEnforcer(folders), Infinity))
 
   const runUnfenced = Effect.fnUntraced(function* (command: Command) {
-    const launch = unfenced(command, Option.getOrUndefined(yield* Effect.option(enforcer)))
+    // Without bubblewrap, the command would meet the shared checkout where its copy should be.
+    const found = command.policy.copy?.isBound ? yield* enforcer : Option.getOrUndefined(yield* Effect.option(enforcer))
+    const launch = yield* attempt(() => unfenced(command, found))
     return yield* supervise(launch, command.policy.sessionDir, command.onOutput)
   }, Effect.scoped)
 

@@ -1,7 +1,8 @@
-import { constants, copyFileSync, mkdirSync, rmSync, statSync } from "node:fs"
+import { constants, copyFileSync, mkdirSync, mkdtempSync, rmSync, statSync } from "node:fs"
 import { basename, dirname } from "node:path"
 import { type Fence, pinnedFolders } from "./Fence.ts"
 import { entryAt, linkAt } from "./paths.ts"
+import { inCopy } from "./privateCopy.ts"
 import { kernelFolders, type Zone, zoneAt } from "./zones.ts"
 
 /**
@@ -10,12 +11,23 @@ import { kernelFolders, type Zone, zoneAt } from "./zones.ts"
  */
 const contained = ["--unshare-pid"]
 
+const everything = ["--dev-bind", "/", "/", "--proc", "/proc"]
+
 const powerless = ["--cap-drop", "ALL", "--unshare-ipc"]
 
-/** Arguments that restrict nothing, and only keep hold of the command's processes. */
-export const unfencedArguments: ReadonlyArray<string> = [...contained, "--dev-bind", "/", "/", "--proc", "/proc"]
+/** Each mount needs a work folder of its own, beside the layer that it writes to. */
+const overlayOf = ({ path, access }: Zone, layers: ReadonlyArray<string>): Array<string> => {
+  const sources = (folders: ReadonlyArray<string>) => [path, ...folders].flatMap((folder) => ["--overlay-src", folder])
+  const own = layers.at(-1)
+  return access === "write" && own !== undefined
+    ? [...sources(layers.slice(0, -1)), "--overlay", own, mkdtempSync(`${own}-work-`), path]
+    : [...sources(layers), "--ro-overlay", path]
+}
 
-const mountOf = (zones: ReadonlyArray<Zone>, { path, access, source = path, link }: Zone): Array<string> => {
+const mountOf = ({ zones, copy }: Fence, zone: Zone): Array<string> => {
+  const { path, access, link, layers } = zone
+  const source = zone.source ?? (access === "hidden" ? path : inCopy(copy, path))
+  if (layers !== undefined) return overlayOf(zone, layers)
   if (kernelFolders.includes(path)) return [`--${path.slice(1)}`, path]
   if (link !== undefined) return ["--symlink", link, path]
   if (entryAt(source) === undefined) return []
@@ -25,6 +37,13 @@ const mountOf = (zones: ReadonlyArray<Zone>, { path, access, source = path, link
   if (zoneAt(zones, dirname(path)).access === "hidden") return []
   return statSync(path).isDirectory() ? ["--tmpfs", path] : ["--ro-bind", "/dev/null", path]
 }
+
+/** Arguments that restrict nothing. They keep hold of the command's processes, and put a private copy in its place. */
+export const unfencedArguments = (fence: Fence): Array<string> => [
+  ...contained,
+  ...everything,
+  ...(fence.copy?.isBound ? fence.zones.slice(1).flatMap((zone) => mountOf(fence, zone)) : [])
+]
 
 /** Their tools stop at once if they cannot write. */
 const needsWriting = /^(go-build|uv)$/
@@ -62,7 +81,7 @@ export const fencedArguments = (fence: Fence, network: boolean): Array<string> =
     .map((path): Zone => ({ path, access: "write" }))
   const mounts = [...pins, ...zones]
     .sort((a, b) => a.path.length - b.path.length)
-    .map((zone) => (zone.standIn ? ["--overlay-src", zone.path, "--tmp-overlay", zone.path] : mountOf(zones, zone)))
+    .map((zone) => (zone.standIn ? ["--overlay-src", zone.path, "--tmp-overlay", zone.path] : mountOf(fence, zone)))
   return [
     ...contained,
     ...powerless,

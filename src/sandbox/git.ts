@@ -41,7 +41,8 @@ const checkoutOf = (gitDir: string): string | undefined =>
  * A command can write a `.git` file or link, so what one names is believed only if that directory points back,
  * from a place that no command could have written. `commondir` is never read, for the same reason.
  */
-export const findRepository = ({ workspace, stateHome }: Policy): Repository | undefined => {
+export const findRepository = ({ workspace, stateHome, copy }: Policy): Repository | undefined => {
+  if (copy !== undefined) return copy.repository
   const top = [workspace, ...ancestors(workspace)].find((folder) => entryAt(join(folder, ".git")))
   // A repository of dotfiles is above every project in the home, and must not bring the home into view.
   if (top === undefined || (top !== workspace && isWithin(realOrSame(homedir()), top))) return undefined

@@ -6,6 +6,7 @@ import type * as Scope from "effect/Scope"
 import { type AgentFile, survey } from "./agentFiles.ts"
 import type { Fence } from "./Fence.ts"
 import { entryAt, follow, linkAt, walk } from "./paths.ts"
+import { asSeen, inCopy } from "./privateCopy.ts"
 import { attempt, type SandboxFailed } from "./programs.ts"
 
 /** Puts `path` back to being `link`, or to being absent. Says whether it had changed. */
@@ -53,7 +54,7 @@ export const guard: (
 ) => Effect.Effect<void, SandboxFailed, Scope.Scope> = Effect.fnUntraced(function* (fence, onRestored) {
   const putBack = (path: string, link?: string): Effect.Effect<void> =>
     attempt(() => restore(path, link)).pipe(
-      Effect.flatMap((hadChanged) => (hadChanged ? onRestored(path) : Effect.void)),
+      Effect.flatMap((hadChanged) => (hadChanged ? onRestored(asSeen(fence.copy, path)) : Effect.void)),
       Effect.catchAll((error) => Effect.logError(`Could not restore ${path}: ${error.reason}`))
     )
 
@@ -61,13 +62,14 @@ export const guard: (
   if (watched !== undefined) {
     const known = new Set(yield* attempt(() => watched.agentFiles.map(identityOf)))
     yield* Effect.addFinalizer(() =>
-      attempt(() => newAgentFiles(watched.workspace, known)).pipe(
+      attempt(() => newAgentFiles(inCopy(fence.copy, watched.workspace), known)).pipe(
         Effect.flatMap(Effect.forEach((path) => putBack(path))),
         Effect.catchAll((error) => Effect.logError(`Could not look for new settings: ${error.reason}`))
       )
     )
   }
-  for (const { path, isFolder, isMovable } of fence.guarded) {
+  for (const { path: seen, isFolder, isMovable } of fence.guarded) {
+    const path = inCopy(fence.copy, seen)
     // If we cannot make the folder, what appears at the path is still set aside.
     if (!isMovable) yield* Effect.ignore(attempt(() => mkdirSync(isFolder ? path : dirname(path), { recursive: true })))
     const { isThere, link } = yield* attempt(() => ({ isThere: entryAt(path) !== undefined, link: linkAt(path) }))

@@ -21,6 +21,8 @@ export interface Zone {
   readonly standIn?: string
   /** The user's files that `source` starts with a copy of. */
   readonly seeds?: ReadonlyArray<string>
+  /** The zone is an overlay of these on the user's folder. Commands write to the last. */
+  readonly layers?: ReadonlyArray<string>
 }
 
 /** Commands get their own of these, and the file tools none: ours would show this process's environment. */

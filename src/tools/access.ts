@@ -5,6 +5,7 @@ import { whyReadOnly } from "../sandbox/explain.ts"
 import { type Fence, fenceForReading, fenceOf, locate, type Place } from "../sandbox/Fence.ts"
 import type { Policy } from "../sandbox/Policy.ts"
 import { isWithin } from "../sandbox/paths.ts"
+import { zoneAt } from "../sandbox/zones.ts"
 import { AccessRefused, type ToolError } from "./errors.ts"
 import { onFile } from "./files.ts"
 
@@ -34,6 +35,10 @@ export const writable: (policy: Policy, path: string) => Effect.Effect<Place, To
   function* (policy, path) {
     const fence = yield* fenceOf(policy)
     const place = yield* onFile(path, () => locate(fence, absolute(policy, path)))
+    if (place.access === "write" && zoneAt(fence.zones, place.path).layers !== undefined) {
+      const reason = "it is in an ignored folder, which is not merged from your copy. To try a change there, use bash"
+      return yield* new AccessRefused({ path, reason })
+    }
     if (place.access === "write") return place
     return yield* new AccessRefused({ path, reason: whyReadOnly(policy, fence, place.path) })
   }

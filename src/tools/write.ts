@@ -1,6 +1,7 @@
 import * as Schema from "@effect/schema/Schema"
 import * as Effect from "effect/Effect"
 import { entryAt } from "../sandbox/paths.ts"
+import { asSeen } from "../sandbox/privateCopy.ts"
 import { shown, writable } from "./access.ts"
 import { savedLike } from "./content.ts"
 import type { ToolError } from "./errors.ts"
@@ -28,7 +29,7 @@ export const change: (
   planFor: (real: string) => Plan
 ) => Effect.Effect<string, ToolError> = Effect.fnUntraced(function* (path, { policy, seen, track, witness }, planFor) {
   const { real } = yield* writable(policy, path)
-  const name = shown(policy, real)
+  const name = shown(policy, asSeen(policy.copy, real))
   yield* onFile(path, () => planFor(real))
   const step = onFile(path, () => {
     const { bytes, isKnown, result } = planFor(real)

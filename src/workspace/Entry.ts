@@ -10,6 +10,8 @@ export interface Site {
   readonly repository: Repository | undefined
   /** Real paths that no snapshot reads. */
   readonly hidden: ReadonlyArray<string>
+  /** Set for a private copy, whose git directories no snapshot reads. Its steps outlast it, in this file. */
+  readonly copy?: { readonly steps: string }
 }
 
 /**
@@ -39,6 +41,13 @@ export const differs = ({ before, after }: Change): boolean => !same(before, aft
 
 export const hasBlob = (entry: Entry | undefined): entry is Entry & { readonly kind: "file" | "link" } =>
   entry?.kind === "file" || entry?.kind === "link"
+
+export const isFile = ({ before, after }: Change): boolean =>
+  hasBlob(before) || hasBlob(after) || after?.kind === "oversize"
+
+/** Without whatever else is known of it. */
+export const entryOf = (seen: Entry | undefined): Entry | undefined =>
+  seen && { kind: seen.kind, mode: seen.mode, oid: seen.oid, size: seen.size }
 
 export const isUnkept = (entry: Entry | undefined): boolean => entry?.kind === "omitted" || entry?.kind === "oversize"
 

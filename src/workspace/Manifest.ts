@@ -36,11 +36,14 @@ export const gitMode = ({ kind, mode }: Entry): number =>
 
 type Row = readonly [string] | readonly [string, Entry["kind"], string, ...Array<number>]
 
+const rowOf = ([path, it]: readonly [string, Seen | undefined]): Row =>
+  it ? [path, it.kind, it.oid, it.mode, it.size, it.ctime, it.mtime, it.ino, it.uid, it.gid] : [path]
+
 /** Below this many files, looking at each is quicker than starting git. */
 const worthIndexing = 1000
 
 /** An index for `git diff-files` to compare the disk with. git itself would make one only by reading every file again. */
-const indexOf = (files: ReadonlyArray<readonly [string, Seen]>): Buffer => {
+export const indexOf = (files: ReadonlyArray<readonly [string, Seen]>): Buffer => {
   const lengthOf = (path: string): number => (62 + path.length + 8) & ~7
   const index = Buffer.alloc(files.reduce((sum, [path]) => sum + lengthOf(path), 32))
   const view = new DataView(index.buffer, index.byteOffset)
@@ -75,21 +78,28 @@ export class Manifest {
   private readonly unindexed = new Set<string>()
   private readonly file: string
   private version: string
+  private rows = 0
 
-  /** Reads it from disk. */
-  constructor({ store }: Site) {
+  /** Reads it from disk: as it is, or as it was when it had this `length`. */
+  constructor({ store }: Site, length?: number) {
     this.file = `${store}/manifest.jsonl`
     this.version = this.versionOnDisk()
-    for (const rows of readRecords(this.file) as Array<Array<Row>>) {
+    for (const rows of readRecords(this.file, length) as Array<Array<Row>>) {
       for (const [path, kind, oid = "", mode = 0, size = 0, ctime = 0, mtime = 0, ino = 0, uid = 0, gid = 0] of rows)
         this.set(path, kind && { kind, mode, oid, size, ctime, mtime, ino, uid, gid })
       this.hasNewRules = true
+      this.rows += rows.length
     }
   }
 
   /** False once another process has written to it. */
   get isCurrent(): boolean {
     return this.version === this.versionOnDisk()
+  }
+
+  /** In bytes. It only grows, until `compact`. */
+  get length(): number {
+    return statSync(this.file).size
   }
 
   hasHeldFile(path: string): boolean {
@@ -103,14 +113,19 @@ export class Manifest {
 
   update(found: ReadonlyMap<string, Seen | undefined>): void {
     if (found.size === 0) return
-    const rows = Array.from(
-      found,
-      ([path, it]): Row =>
-        it ? [path, it.kind, it.oid, it.mode, it.size, it.ctime, it.mtime, it.ino, it.uid, it.gid] : [path]
-    )
-    appendRecord(this.file, rows)
+    appendRecord(this.file, Array.from(found, rowOf))
+    this.rows += found.size
     this.version = this.versionOnDisk()
     for (const [path, entry] of found) this.set(path, entry)
+  }
+
+  /** Forgets its past, and takes that off the disk once it has grown long. */
+  compact(): void {
+    this.vacated.clear()
+    if (this.rows < this.entries.size * 1.25) return
+    replace(this.file, JSON.stringify(Array.from(this.entries, rowOf)))
+    this.rows = this.entries.size
+    this.version = this.versionOnDisk()
   }
 
   /** Every path that may have changed. git looks at a large number of files in half the time, and off our thread. */

@@ -3,10 +3,10 @@ import { existsSync, writeFileSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import { SnapshotFailed } from "../delegation/Workspace.ts"
 import { isAlive, me } from "../sessions/lock.ts"
-import { write } from "./apply.ts"
+import { write, writeWhole } from "./apply.ts"
 import { markOf, silentSince } from "./deathwatch.ts"
 import { attempt, statAt } from "./disk.ts"
-import { type Change, differs, type Entry, type Site } from "./Entry.ts"
+import { type Change, differs, entryOf, type Site } from "./Entry.ts"
 import { packedRefsFor } from "./history.ts"
 import { Manifest, unstamped } from "./Manifest.ts"
 import { reversed } from "./merge.ts"
@@ -14,9 +14,6 @@ import { captureNow, maxFileBytes, mebibyte } from "./objects.ts"
 import { absolute, foldersAbove, parentOf, toText } from "./paths.ts"
 import { addStep, type Command, keyOf, readOpen, type Step, stepOf, updateOpen } from "./Steps.ts"
 import { type Found, ignoreIt, scan } from "./scan.ts"
-
-const entryOf = (seen: Entry | undefined): Entry | undefined =>
-  seen && { kind: seen.kind, mode: seen.mode, oid: seen.oid, size: seen.size }
 
 const tooLarge = (path: string): SnapshotFailed =>
   new SnapshotFailed({
@@ -36,8 +33,8 @@ export class Recorder {
   /** The changes so far of each command that is running in this process. */
   private readonly running = new Map<string, Array<ReadonlyArray<Change>>>()
 
-  /** Takes the snapshot before a command. What it finds is the work of the commands that are running, or of nobody. */
-  readonly prepare = Effect.fnUntraced(function* (this: Recorder, site: Site) {
+  /** Takes a snapshot. What it finds is the work of the commands that are running, or of nobody. */
+  readonly look = Effect.fnUntraced(function* (this: Recorder, site: Site) {
     const { commands } = yield* attempt(() => readOpen(site))
     yield* this.snapshot(site, (changes) => [stepOf(commands, changes)])
     const manifest = yield* attempt(() => this.manifest(site))
@@ -46,8 +43,16 @@ export class Recorder {
     const found = yield* scan(site, manifest, paths, true)
     yield* attempt(() => manifest.update(found))
     manifest.hasNewRules = false
-    for (const [path, entry] of found) if (entry?.kind === "oversize") return yield* tooLarge(path)
+    return manifest
   })
+
+  /** Takes the snapshot before a command, which must have every file that is not ignored. */
+  prepare(site: Site): Effect.Effect<Manifest, SnapshotFailed> {
+    return Effect.tap(this.look(site), (manifest) => {
+      const [path] = manifest.unkept().find(([, { kind }]) => kind === "oversize") ?? []
+      return path === undefined ? Effect.void : tooLarge(path)
+    })
+  }
 
   /** From now on, what changes counts for `turns`. */
   begin(site: Site, turns: ReadonlyArray<string>): Effect.Effect<Command, SnapshotFailed> {
@@ -96,23 +101,25 @@ export class Recorder {
     })
   }
 
-  /** Writes an undo, all or nothing. */
-  carryOut(site: Site, undo: Step): Effect.Effect<void, SnapshotFailed> {
-    const forget = attempt(() => updateOpen(site, () => ({ undo: undefined })))
-    const takeBack = Effect.zipRight(write(site, reversed(undo.changes)), forget)
-    return attempt(() => updateOpen(site, () => ({ undo }))).pipe(
-      Effect.zipRight(Effect.tapError(write(site, undo.changes), () => takeBack)),
-      Effect.zipRight(attempt(() => this.addOwn(site, undo))),
-      Effect.zipRight(forget),
+  /** Writes an undo or a merge, all or nothing. Gives the paths at which an edit came first and stopped a merge. */
+  carryOut(site: Site, decided: Step): Effect.Effect<ReadonlyArray<string>, SnapshotFailed> {
+    const { changes, merges } = decided
+    const forget = attempt(() => updateOpen(site, () => ({ decided: undefined })))
+    const takeBack = Effect.zipRight(write(site, reversed(changes)), forget)
+    const writing = merges === undefined ? Effect.as(write(site, changes), []) : writeWhole(site, changes)
+    return attempt(() => updateOpen(site, () => ({ decided }))).pipe(
+      Effect.zipRight(Effect.tapError(writing, () => takeBack)),
+      Effect.tap((clashes) => attempt(() => clashes.length === 0 && this.addOwn(site, decided))),
+      Effect.zipLeft(forget),
       Effect.uninterruptible
     )
   }
 
-  /** Finishes what a kill cut short. Only if `mayWrite` does that include an undo, which is then returned. */
+  /** Finishes what a kill cut short. Only if `mayWrite` does that include an undo or a merge, which is then returned. */
   readonly recover = Effect.fnUntraced(function* (this: Recorder, site: Site, mayWrite: boolean) {
-    const { commands, write, undo } = yield* attempt(() => readOpen(site))
+    const { commands, write, decided } = yield* attempt(() => readOpen(site))
     if (write !== undefined) yield* this.endWrite(site)
-    if (undo !== undefined && mayWrite) yield* this.carryOut(site, undo)
+    if (decided !== undefined && mayWrite) yield* this.carryOut(site, decided)
     const isOver = ({ id, holder }: Command): boolean => existsSync(markOf(site, id)) || !isAlive(holder)
     const over = commands.filter(isOver)
     if (over.length > 0) {
@@ -120,7 +127,7 @@ export class Recorder {
       const ids = over.map(({ id }) => id)
       yield* this.close(site, commands, ids, since)
     }
-    return mayWrite ? undo : undefined
+    return mayWrite ? decided : undefined
   })
 
   private close(site: Site, running: ReadonlyArray<Command>, ids: ReadonlyArray<string>, silentSince: number) {
@@ -143,7 +150,7 @@ export class Recorder {
     return Effect.zipRight(this.snapshot(site, stepsOf), forget)
   }
 
-  private manifest(site: Site): Manifest {
+  manifest(site: Site): Manifest {
     if (!this.cached?.isCurrent) this.cached = new Manifest(site)
     return this.cached
   }

@@ -2,9 +2,8 @@ import { existsSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { ChangesClash, Diff, SnapshotFailed, TurnId, Undone } from "../delegation/Workspace.ts"
-import { releaseLock, takeLock } from "../sessions/lock.ts"
 import { watchForDeath } from "./deathwatch.ts"
-import { attempt } from "./disk.ts"
+import { holding } from "./disk.ts"
 import type { Site } from "./Entry.ts"
 import { findGit } from "./git.ts"
 import { prepareStore } from "./objects.ts"
@@ -43,27 +42,21 @@ export interface Snapshots {
     by: Trail,
     mayWrite: May
   ) => Effect.Effect<Undone, SnapshotFailed | ChangesClash>
+  /** Runs work with the store locked, once what a kill cut short has been finished. */
+  readonly exclusively: <A, E>(
+    site: Site,
+    work: (recorder: Recorder) => Effect.Effect<A, E>
+  ) => Effect.Effect<A, E | SnapshotFailed>
+  /** Runs work with the store locked, and writes nothing to the workspace. */
+  readonly reading: <A, E>(site: Site, work: Effect.Effect<A, E>) => Effect.Effect<A, E | SnapshotFailed>
+  /** Keeps a site's manifest in memory until the scope closes. */
+  readonly remember: (site: Site) => Effect.Effect<unknown, never, Scope.Scope>
 }
 
 export const storeOf = (rootDir: string): string => `${rootDir}/snapshots`
 
 /** How many idle sessions keep their manifests in memory. */
 const idleLimit = 4
-
-const pause = Effect.async<void>((resume) => void setTimeout(() => resume(Effect.void), 20))
-
-/** Only a `diff` from another process can be in the way, and not for long. */
-const lockStore = (site: Site): Effect.Effect<void, SnapshotFailed, Scope.Scope> => {
-  const lock = `${site.store}/lock`
-  const take = attempt(() => {
-    prepareStore(site)
-    return takeLock(lock)._tag === "Taken"
-  })
-  const release = (isTaken: boolean) => Effect.ignore(attempt(() => isTaken && releaseLock(lock)))
-  return Effect.flatMap(Effect.acquireRelease(take, release), (isTaken) =>
-    isTaken ? Effect.void : Effect.zipRight(pause, lockStore(site))
-  )
-}
 
 interface Root {
   readonly recorder: Recorder
@@ -77,8 +70,8 @@ export const makeSnapshots = (): Snapshots => {
   /** By store, least recently used first. */
   const roots = new Map<string, Root>()
 
-  const using = <A, E>({ store }: Site, work: (root: Root) => Effect.Effect<A, E>): Effect.Effect<A, E> =>
-    Effect.acquireUseRelease(
+  const rootOf = ({ store }: Site): Effect.Effect<Root, never, Scope.Scope> =>
+    Effect.acquireRelease(
       Effect.sync(() => {
         const root = roots.get(store) ?? { recorder: new Recorder(), turns: Effect.unsafeMakeSemaphore(1), users: 0 }
         roots.delete(store)
@@ -86,7 +79,6 @@ export const makeSnapshots = (): Snapshots => {
         root.users += 1
         return root
       }),
-      work,
       (root) =>
         Effect.sync(() => {
           root.users -= 1
@@ -95,10 +87,28 @@ export const makeSnapshots = (): Snapshots => {
         })
     )
 
+  const using = <A, E>(site: Site, work: (root: Root) => Effect.Effect<A, E>): Effect.Effect<A, E> =>
+    Effect.scoped(Effect.flatMap(rootOf(site), work))
+
+  const lockStore = (site: Site) => holding(`${site.store}/lock`, () => prepareStore(site))
+
   const alone = <A, E>(site: Site, { turns }: Root, work: Effect.Effect<A, E>): Effect.Effect<A, E | SnapshotFailed> =>
     Effect.zipRight(findGit, turns.withPermits(1)(Effect.scoped(Effect.zipRight(lockStore(site), work))))
 
   return {
+    remember: rootOf,
+
+    reading: (site, work) => using(site, (root) => alone(site, root, work)),
+
+    exclusively: (site, work) =>
+      using(site, (root) =>
+        alone(
+          site,
+          root,
+          Effect.flatMap(root.recorder.recover(site, true), () => work(root.recorder))
+        )
+      ),
+
     command: (site, trail, work, onChanged) =>
       using(site, (root) => {
         const { recorder } = root

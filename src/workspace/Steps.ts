@@ -15,7 +15,9 @@ const Step = Schema.Struct({
   /** Those of `turns` that may not have made it, since a command of another turn was running too. */
   unsure: Schema.optional(Turns),
   /** Of an undo: the turn that it was asked for, and a name by which it is recorded only once. */
-  undoes: Schema.optional(Schema.Struct({ turn: Schema.String, id: Schema.String }))
+  undoes: Schema.optional(Schema.Struct({ turn: Schema.String, id: Schema.String })),
+  /** Of a merge: the name of the change. */
+  merges: Schema.optional(Schema.String)
 })
 export type Step = typeof Step.Type
 
@@ -26,20 +28,22 @@ const Open = Schema.Struct({
   commands: Schema.Array(Command),
   /** A file that is being written. Its changes have no `after` yet. */
   write: Schema.optional(Step),
-  /** An undo that has been decided, and may be partly written. */
-  undo: Schema.optional(Step)
+  /** An undo or a merge that has been decided, and may be partly written. */
+  decided: Schema.optional(Step)
 })
 export type Open = typeof Open.Type
 
 const decodeStep = Schema.decodeUnknownSync(Step)
 const decodeOpen = Schema.decodeUnknownSync(Open)
 
-export const addStep = ({ store }: Site, step: Step): void => {
-  if (step.changes.length > 0) appendRecord(`${store}/steps.jsonl`, step)
+const stepsFile = ({ store, copy }: Site): string => copy?.steps ?? `${store}/steps.jsonl`
+
+export const addStep = (site: Site, step: Step): void => {
+  if (step.changes.length > 0) appendRecord(stepsFile(site), step)
 }
 
-export const readSteps = ({ store }: Site): ReadonlyArray<Step> =>
-  readRecords(`${store}/steps.jsonl`).map((record) => decodeStep(record))
+export const readSteps = (site: Site): ReadonlyArray<Step> =>
+  readRecords(stepsFile(site)).map((record) => decodeStep(record))
 
 export const readOpen = ({ store }: Site): Open => decodeOpen(readRecords(`${store}/open.json`)[0] ?? { commands: [] })
 

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import type { SnapshotFailed } from "../delegation/Workspace.ts"
 import { attempt, inFolder, inSlices, makeFolder, statAt, unless } from "./disk.ts"
 import { type Change, differs, type Entry, hasBlob, runsOf, type Site, same } from "./Entry.ts"
-import { mergeAll } from "./merge.ts"
+import { mergeAll, reversed } from "./merge.ts"
 import { captureNow, contentsOf, mebibyte } from "./objects.ts"
 import { absolute, childOf, foldersAbove, native } from "./paths.ts"
 
@@ -116,8 +116,9 @@ const batchesOf = (changes: ReadonlyArray<Change>): Array<Array<Change>> => {
 /**
  * Writes planned changes, each file in one step. It passes over a path that is done already or that somebody has
  * changed since, so it can finish what a kill cut short, and with the changes reversed it takes that back.
+ * Gives the changes that somebody's edit has overtaken.
  */
-export const write: (site: Site, changes: ReadonlyArray<Change>) => Effect.Effect<void, SnapshotFailed> =
+export const write: (site: Site, changes: ReadonlyArray<Change>) => Effect.Effect<Array<Change>, SnapshotFailed> =
   Effect.fnUntraced(function* (site, planned) {
     const current = yield* currentOf(
       site,
@@ -129,13 +130,20 @@ export const write: (site: Site, changes: ReadonlyArray<Change>) => Effect.Effec
     }
     const changes = planned.filter(isDue).sort((a, b) => (a.path < b.path ? -1 : 1))
     const folders = changes.filter(({ after }) => after?.kind === "folder")
+    const overtaken = planned.filter((change) => !isDue(change) && !same(current.get(change.path), change.after))
+    /** Looks again in the very step that replaces a file. */
+    const isOvertaken = (change: Change): boolean => {
+      const now = captureNow(site, change.path)
+      return hasBlob(now) && !same(now, current.get(change.path)) && overtaken.push(change) > 0
+    }
     yield* inSlices(changes, ({ path }) => {
       const now = current.get(path)
       if (now?.kind === "folder" && (now.mode & 0o700) !== 0o700) setMode(absolute(site, path), now.mode | 0o700)
     })
-    yield* inSlices(changes.toReversed(), ({ path, after }) => {
+    yield* inSlices(changes.toReversed(), (change) => {
+      const { path, after } = change
       const now = current.get(path)
-      if (now === undefined || (hasBlob(now) ? hasBlob(after) : after?.kind === "folder")) return
+      if (now === undefined || (hasBlob(now) ? hasBlob(after) : after?.kind === "folder") || isOvertaken(change)) return
       beside(absolute(site, path), (target) =>
         now.kind === "folder" ? unless(["ENOTEMPTY"], () => fs.rmdirSync(target)) : fs.unlinkSync(target)
       )
@@ -146,11 +154,28 @@ export const write: (site: Site, changes: ReadonlyArray<Change>) => Effect.Effec
         site,
         batch.map(({ after }) => after)
       )
-      yield* inSlices(batch.entries(), ([at, { path, after }]) =>
-        place(absolute(site, path), after as Entry, contents[at] as Buffer)
-      )
+      yield* inSlices(batch.entries(), ([at, change]) => {
+        if (!isOvertaken(change)) place(absolute(site, change.path), change.after as Entry, contents[at] as Buffer)
+      })
     }
     yield* attempt(() => {
       for (const { path, after } of folders.toReversed()) setMode(absolute(site, path), after?.mode ?? 0o755)
     })
+    return overtaken
   })
+
+/** Writes changes whole: around edits that have overtaken them, or else not at all. Gives the paths that stopped it. */
+export const writeWhole: (
+  site: Site,
+  changes: ReadonlyArray<Change>
+) => Effect.Effect<ReadonlyArray<string>, SnapshotFailed> = Effect.fnUntraced(function* (site, changes) {
+  for (let rest = yield* write(site, changes); rest.length > 0; ) {
+    const again = yield* plan(site, rest)
+    if (again.clashes.length > 0) {
+      yield* write(site, (yield* plan(site, reversed(changes))).changes)
+      return again.clashes
+    }
+    rest = yield* write(site, again.changes)
+  }
+  return []
+})

@@ -1,13 +1,15 @@
 // A command can put a link anywhere in the workspace at any moment, so nothing here reads or writes through one.
 import * as fs from "node:fs"
 import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
 import { codeOf, messageOf } from "../delegation/text.ts"
 import { SnapshotFailed } from "../delegation/Workspace.ts"
+import { releaseLock, takeLock } from "../sessions/lock.ts"
 import { native, toText } from "./paths.ts"
 
 export const orTurnOff = "or have the operator set snapshots = false to work without undo"
 
-const failed = (error: unknown): SnapshotFailed => {
+export const failed = (error: unknown): SnapshotFailed => {
   if (error instanceof SnapshotFailed) return error
   return codeOf(error) === "ENOSPC" || codeOf(error) === "EDQUOT"
     ? new SnapshotFailed({
@@ -86,6 +88,31 @@ export const makeFolder = (at: string): void => {
 export const readPlain = (absolute: string): Buffer | undefined =>
   unless(moved, () => opened(absolute, 0, (fd) => (fs.fstatSync(fd).isFile() ? fs.readFileSync(fd) : undefined)))
 
+/** Copies a plain file with its mode and time, if one is there. Where the file system can, the two share their blocks. */
+export const copyPlain = (absolute: string, to: string | Buffer): void =>
+  unless(moved, () =>
+    opened(absolute, 0, (fd, name) => {
+      const stat = fs.fstatSync(fd)
+      if (!stat.isFile()) return
+      fs.copyFileSync(native(name), to, fs.constants.COPYFILE_FICLONE)
+      fs.utimesSync(to, stat.atimeMs / 1000, stat.mtimeMs / 1000)
+    })
+  )
+
+const pause = Effect.async<void>((resume) => void setTimeout(() => resume(Effect.void), 20))
+
+/** Waits for a lock that is never held for long, and holds it until the scope closes. */
+export const holding = (lock: string, prepare: () => unknown): Effect.Effect<void, SnapshotFailed, Scope.Scope> => {
+  const take = attempt(() => {
+    prepare()
+    return takeLock(lock)._tag === "Taken"
+  })
+  const release = (isTaken: boolean) => Effect.ignore(attempt(() => isTaken && releaseLock(lock)))
+  return Effect.flatMap(Effect.acquireRelease(take, release), (isTaken) =>
+    isTaken ? Effect.void : Effect.zipRight(pause, holding(lock, prepare))
+  )
+}
+
 /** A reader sees the old content or the new, never a part. */
 export const replace = (file: string, content: string | Buffer): void => {
   fs.writeFileSync(`${file}.new`, content)
@@ -96,9 +123,9 @@ export const replace = (file: string, content: string | Buffer): void => {
 export const appendRecord = (file: string, record: unknown): void =>
   fs.appendFileSync(file, `\n${JSON.stringify(record)}`)
 
-/** The whole records in a file that `appendRecord` wrote. */
-export const readRecords = (file: string): Array<unknown> =>
-  (unless(["ENOENT"], () => fs.readFileSync(file, "utf8")) ?? "").split("\n").flatMap((line) => {
+/** The whole records in a file that `appendRecord` wrote, or in its first `length` bytes. */
+export const readRecords = (file: string, length?: number): Array<unknown> =>
+  (unless(["ENOENT"], () => fs.readFileSync(file).toString("utf8", 0, length)) ?? "").split("\n").flatMap((line) => {
     try {
       return [JSON.parse(line) as unknown]
     } catch {

@@ -23,9 +23,9 @@ interface Move {
 
 const commonOf = (dir: string): string => dir.replace(/\/worktrees\/[^/]+$/, "")
 
-const isCommit = (value: string | undefined): value is string => /^[0-9a-f]{40,64}$/.test(value ?? "")
+export const isCommit = (value: string | undefined): value is string => /^[0-9a-f]{40,64}$/.test(value ?? "")
 
-const unpack = (dir: string, packed: Buffer | undefined): ReadonlyMap<string, string> =>
+export const unpack = (dir: string, packed: Buffer | undefined): ReadonlyMap<string, string> =>
   new Map(
     Array.from(packed?.toString("latin1").matchAll(/^([0-9a-f]+) (refs\/.+)$/gm) ?? [], ([, oid = "", name = ""]) => [
       `${dir}/${name}`,

@@ -10,13 +10,23 @@ export type Merged = Entry | undefined | "clash"
 
 const sides = ["current", "before", "after"]
 
-const mergeText = Effect.fnUntraced(function* (site: Site, entries: ReadonlyArray<Entry>) {
+const labels = ["your version", "base", "their version"]
+
+export const ownMarker = `${"<".repeat(7)} ${labels[0]}`
+
+/** Merges two versions and the one between them that both came from. A conflict leaves markers in `bytes`. */
+export const mergeText = Effect.fnUntraced(function* (site: Site, entries: ReadonlyArray<Entry | undefined>) {
   const contents = yield* contentsOf(site, entries)
   yield* attempt(() => contents.map((bytes, at) => writeFileSync(`${site.store}/merge-${sides[at]}`, bytes)))
-  const args = ["merge-file", "--stdout", ...sides.map((side) => `merge-${side}`)]
+  const args = [
+    "merge-file",
+    "--stdout",
+    ...labels.flatMap((label) => ["-L", label]),
+    ...sides.map((side) => `merge-${side}`)
+  ]
   // It exits with the number of conflicts, or with 255 for a binary file.
   const { code, stdout } = yield* git(site, args, { maxCode: 255 })
-  return code === 0 ? yield* attempt(() => keep(site, stdout)) : undefined
+  return { conflicts: code === 255 ? ("binary" as const) : code, bytes: stdout }
 })
 
 /** What `current` becomes when a change that was made to another version of it is made to it too. */
@@ -32,8 +42,8 @@ export const merge: (site: Site, current: Entry | undefined, change: Change) => 
     const mode = current.mode === before.mode ? after.mode : current.mode
     if (before.oid === after.oid || current.oid === after.oid) return { ...current, mode }
     if (current.oid === before.oid) return { ...after, mode }
-    const text = yield* mergeText(site, [current, before, after])
-    return text === undefined ? "clash" : { kind: "file" as const, mode, ...text }
+    const { conflicts, bytes } = yield* mergeText(site, [current, before, after])
+    return conflicts === 0 ? { kind: "file" as const, mode, ...(yield* attempt(() => keep(site, bytes))) } : "clash"
   })
 
 /** Makes one path's changes in order. */

@@ -8,7 +8,7 @@ import { inFolder, makeFolder, statAt, unless } from "./disk.ts"
 import type { Site } from "./Entry.ts"
 import { absolute, fromText, native } from "./paths.ts"
 
-const digest = (data: string | Buffer): string => createHash("sha1").update(data).digest("hex")
+export const digest = (data: string | Buffer): string => createHash("sha1").update(data).digest("hex")
 
 /** Where we keep the objects of the repository whose own are in `objects`, relative to the store. */
 export const mirrorOf = (objects: string): string => `kept/${digest(objects)}`

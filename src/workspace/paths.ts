@@ -9,6 +9,9 @@ export const fromText = (text: string): string => (isAscii(text) ? text : Buffer
 
 export const toText = (path: string): string => (isAscii(path) ? path : Buffer.from(path, "latin1").toString())
 
+/** Paths as they are reported. */
+export const named = (paths: Iterable<string>): Array<string> => [...new Set(paths)].sort().map(toText)
+
 /** An absolute path as `node:fs` takes it. */
 export const native = (absolute: string): string | Buffer =>
   isAscii(absolute) ? absolute : Buffer.from(absolute, "latin1")

@@ -4,12 +4,12 @@ import * as Effect from "effect/Effect"
 import { ChangesClash, SnapshotFailed, type Undone } from "../delegation/Workspace.ts"
 import { fitted, plan } from "./apply.ts"
 import { attempt, statAt } from "./disk.ts"
-import { type Change, hasBlob, runsOf, type Site } from "./Entry.ts"
+import { type Change, isFile, runsOf, type Site } from "./Entry.ts"
 import { lossesOf, planHistory } from "./history.ts"
 import { reversed } from "./merge.ts"
 import { giveBack } from "./mirror.ts"
 import { patchOf } from "./patch.ts"
-import { absolute, inGitDir, isHistory, toText } from "./paths.ts"
+import { absolute, inGitDir, isHistory, named, toText } from "./paths.ts"
 import { readSteps, type Step } from "./Steps.ts"
 
 /** Whether the caller may do so at a real path. No link is followed on the way to it. */
@@ -21,12 +21,8 @@ const inFiles = (steps: Steps): Array<Change> => steps.flat().filter(({ path }) 
 
 const inHistory = (steps: Steps): Steps => steps.map((changes) => changes.filter(({ path }) => isHistory(path)))
 
-const isFile = ({ before, after }: Change): boolean => hasBlob(before) || hasBlob(after) || after?.kind === "oversize"
-
 /** An ignored folder, say, that was deleted. No undo brings it back. */
 const isLost = ({ before, after }: Change): boolean => before?.kind === "omitted" && after === undefined
-
-const named = (paths: Iterable<string>): Array<string> => [...new Set(paths)].sort().map(toText)
 
 /** The files that the steps changed, and the history that they took away. */
 export const filesOf = (site: Site, steps: Steps): Effect.Effect<ReadonlyArray<string>, SnapshotFailed> =>

@@ -102,7 +102,7 @@ export const scan: (
     const isInDoubt = stat.isDirectory()
       ? known?.kind !== "folder" && path !== "" && !displacesFile(path)
       : stat.size > (hasBlob(known) ? maxFileBytes : maxIgnoredBytes)
-    if (hidden.has(path)) omit([path, stat])
+    if (hidden.has(path) || (site.copy && isHistory(`${path}/`))) omit([path, stat])
     else if (isInDoubt && !isHistory(`${path}/`)) toJudge.push([path, stat])
     else if (stat.isDirectory()) enter([path, stat])
     else if (stat.size > maxFileBytes) omit([path, stat])
@@ -110,7 +110,7 @@ export const scan: (
   }
 
   const common = site.repository?.dirs && pathIn(site, site.repository.dirs.common)
-  const roots = ["", ...(common !== undefined && isOutside(common) ? [common] : [])]
+  const roots = ["", ...(common !== undefined && isOutside(common) && !site.copy ? [common] : [])]
   // In this order a folder comes before what is in it.
   for (const path of [...suspects, ...roots.filter((root) => !entries.has(root))].sort()) toVisit.push(path)
   const walk = Effect.suspend(() => Effect.map(inSlices(toVisit, visit), () => toVisit.splice(0)))
