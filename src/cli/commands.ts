@@ -79,7 +79,7 @@ hosting("serve", "Run the WebSocket daemon")
   .action(async (flags) => start((await import("./serve.ts")).serve(flags)))
 
 hosting("mcp", "Offer the subagent tools to an MCP client over stdio")
-  .addOption(workspace)
+  .option("--workspace <DIR>", "The project, if not the client's current root", text)
   .addOption(resume)
   .option("--wait <SECONDS>", "How long a call may block: 50 by default, 0 for no limit", number)
   .action(async (flags) => start((await import("./mcp.ts")).mcp(flags)))

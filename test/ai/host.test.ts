@@ -8,7 +8,7 @@ import * as Fiber from "effect/Fiber"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import { languageModelHost, SubagentToolkit, subagentHandlers } from "../../src/ai.ts"
-import { Delegation } from "../../src/index.ts"
+import { Delegation, subagent } from "../../src/index.ts"
 import { Reply, type Script, ScriptedModel } from "../../src/testing/index.ts"
 import { providers } from "./providers.ts"
 
@@ -121,3 +121,22 @@ describe.each(["openai", "anthropic"] as const)("on @effect/ai-%s", (provider) =
     })
   )
 })
+
+it.scopedLive("with contextTokens, a history that nearly fills the window is summarised", () =>
+  Effect.gen(function* () {
+    let rounds = 0
+    const model = yield* ScriptedModel.serve(({ tools }) => {
+      if (tools.length === 0) return Reply.text("The numbers so far were doubled.")
+      return ++rounds > 12
+        ? Reply.text("done")
+        : Reply.call("double", { n: rounds }, { narration: "word ".repeat(400) })
+    })
+    const layer = Delegation.layer.pipe(
+      Layer.provide(languageModelHost({ toolkit: Work, contextTokens: 6000 })),
+      Layer.provide([Work.toLayer({ double: ({ n }) => Effect.succeed(2 * n) }), providers.openai(model.url)])
+    )
+    const result = yield* Effect.provide(subagent("main", { prompt: "job" }), layer)
+    expect([result.stop, model.rejections]).toEqual(["answered", []])
+    expect(model.requests.at(-1)!.body).toContain("The numbers so far were doubled.")
+  })
+)
