@@ -35,7 +35,7 @@ const freePort = Effect.promise(async () => {
   return port
 })
 
-/** Returns once `health` answers. The process has a group of its own, as Ollama starts others. */
+/** Returns once `health` answers. Ollama ends its own runner on SIGTERM. */
 const serve = Effect.fnUntraced(function* (
   command: ReadonlyArray<string>,
   cwd: string,
@@ -44,17 +44,13 @@ const serve = Effect.fnUntraced(function* (
 ) {
   const [program = "", ...args] = command
   const start = async () => {
-    const child = spawn(program, args, { cwd, env, stdio: "ignore", detached: true })
+    const child = spawn(program, args, { cwd, env, stdio: "ignore" })
     await once(child, "spawn")
-    return { pid: Number(child.pid), exited: once(child, "exit") }
+    return { child, exited: once(child, "exit") }
   }
   yield* Effect.acquireRelease(
     Effect.tryPromise({ try: start, catch: () => new Error(`${program} did not start. See docs/providers.md.`) }),
-    ({ pid, exited }) =>
-      Effect.zipRight(
-        Effect.ignore(Effect.try(() => process.kill(-pid, "SIGKILL"))),
-        Effect.promise(() => exited)
-      )
+    ({ child, exited }) => Effect.promise(async () => child.kill() && exited)
   )
   yield* Effect.tryPromise((signal) => fetch(health, { signal })).pipe(
     Effect.filterOrFail(({ ok }) => ok),

@@ -10,10 +10,12 @@ import type { Completion } from "./Completion.ts"
 const hasError = ({ error }: Fields): boolean =>
   typeof error === "string" ? error !== "" : Object.values(fieldsOf(error)).some(Boolean)
 
+const maxDrainedChunks = 512
+
 interface Hooks {
   /** Is shown a refusal, and says whether the next request will avoid it. */
   readonly adapt?: (body: string) => boolean
-  /** Runs in place of all further reading, if the server turns out to be Ollama. */
+  /** If the server turns out to be Ollama, the response is discarded, and this runs once it has ended or gone on too long. */
   readonly onOllama?: (() => void) | undefined
   /** With it, the stream is lines of JSON. */
   readonly lineToChunk?: (line: Fields) => Fields
@@ -32,6 +34,8 @@ export class Reader implements Receiver {
   #status = 0
   #headers: Fields | undefined
   #ended = false
+  #drained = 0
+  #afterDraining: (() => void) | undefined
 
   constructor(completion: Completion, listener: Listener, hooks: Hooks) {
     this.#completion = completion
@@ -46,6 +50,7 @@ export class Reader implements Receiver {
   }
 
   data(chunk: Uint8Array): void {
+    if (this.#afterDraining !== undefined && ++this.#drained > maxDrainedChunks) return this.end()
     if (this.#ended) return
     if (!this.#completion.finished) this.#listener.progress(0)
     const text = this.#decoder.write(chunk)
@@ -68,6 +73,8 @@ export class Reader implements Receiver {
   }
 
   end(error?: Error): void {
+    this.#afterDraining?.()
+    this.#afterDraining = undefined
     if (this.#ended) return
     if (error !== undefined) return this.cut(connectionFailure(error))
     if (this.#isDocument && this.#status < 300) return this.#document()
@@ -105,7 +112,8 @@ export class Reader implements Receiver {
     const { onOllama, lineToChunk } = this.#hooks
     if (onOllama !== undefined && sent.system_fingerprint === "fp_ollama") {
       this.#ended = true
-      return onOllama()
+      this.#afterDraining = onOllama
+      return this.#listener.expectSilence(true)
     }
     const chunk = lineToChunk?.(sent) ?? sent
     this.#completion.add(chunk)

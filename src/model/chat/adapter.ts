@@ -47,7 +47,10 @@ export const chatClient = async (route: Remote, connections: Connections, settin
     return callOf(reader, connections.post(path, headers, used.body(request), reader))
   }
 
-  /** A server at any address can turn out to be Ollama. Its first reply is then dropped unread, and asked for again. */
+  /**
+   * A server at any address can turn out to be Ollama. Its first reply is then discarded, and asked for again.
+   * A short one is left to end, since Ollama can hang when a client leaves between two chunks.
+   */
   const adapter: Adapter = (request, listener) => {
     if (ollama !== undefined) return (ollama === "native" ? native : compatible)(request, listener)
     let isReleased = false
