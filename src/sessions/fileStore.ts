@@ -1,6 +1,7 @@
 import {
   appendFileSync,
   closeSync,
+  fdatasync,
   fstatSync,
   ftruncateSync,
   openSync,
@@ -10,11 +11,8 @@ import {
   truncateSync,
   writeSync
 } from "node:fs"
-import { open } from "node:fs/promises"
-import { dirname } from "node:path"
 import * as Effect from "effect/Effect"
 import type { StorageFailed } from "../delegation/errors.ts"
-import { codeOf } from "../delegation/text.ts"
 import { type LogId, memoryStore, type Store } from "../delegation/WorkerStore.ts"
 import { exists, onDisk, privateFile, storageFailed, unlessGone, utf8 } from "./disk.ts"
 import { metaPath } from "./Meta.ts"
@@ -57,27 +55,26 @@ const append = (path: string, lines: ReadonlyArray<string>): void => {
 }
 
 /** A file that has been removed meanwhile needs no sync. */
-const syncFile = async (path: string): Promise<void> => {
-  const file = await open(path).catch((error: unknown) =>
-    codeOf(error) === "ENOENT" ? undefined : Promise.reject(error)
+const syncFile = (path: string): Effect.Effect<void, StorageFailed> =>
+  Effect.flatMap(
+    onDisk(path, () => unlessGone(() => openSync(path, "r"))),
+    (fd) =>
+      fd === undefined
+        ? Effect.void
+        : Effect.async((resume) =>
+            fdatasync(fd, (error) => {
+              closeSync(fd)
+              resume(error ? Effect.fail(storageFailed(path, error)) : Effect.void)
+            })
+          )
   )
-  try {
-    await file?.sync()
-  } finally {
-    await file?.close()
-  }
-}
 
+/** On ext4, XFS and Btrfs, syncing a new file also makes its name last. */
 export const syncPaths = (paths: ReadonlyArray<string>): Effect.Effect<void, StorageFailed> =>
-  Effect.forEach(
-    new Set(paths),
-    (path) => Effect.tryPromise({ try: () => syncFile(path), catch: (error) => storageFailed(path, error) }),
-    { discard: true }
-  )
+  Effect.forEach(new Set(paths), syncFile, { discard: true })
 
-/** A new file is only as safe as the folders that lead to it. */
 const sync = (logs: ReadonlyArray<LogId>): Effect.Effect<void, StorageFailed> =>
-  syncPaths([...logs.map(pathOf), ...logs.flatMap(({ dir }) => [metaPath(dir), dir, dirname(dir)])])
+  syncPaths(logs.flatMap((log) => [metaPath(log.dir), pathOf(log)]))
 
 /**
  * Each log is a JSONL file in its session's directory. An append has reached the kernel when it returns,
