@@ -165,6 +165,10 @@ export class Tree {
     })
   }
 
+  hasClosed(run: Run): boolean {
+    return !FiberMap.unsafeHas(this.runs, run)
+  }
+
   awaitClosed(runs: ReadonlyArray<Run>): Effect.Effect<void> {
     return Effect.suspend(() => Effect.forEach(this.fibersOf(runs), Fiber.await, { discard: true }))
   }

@@ -14,7 +14,7 @@ import type { Answer } from "./review.ts"
 import type { ChildSession, HostError, Session } from "./SessionHost.ts"
 import { childId, childPlace, type Ticket } from "./Slots.ts"
 import { reportAnswer, reportFailure, settleAnswer, settleFailure } from "./settle.ts"
-import { inSpan } from "./span.ts"
+import { inSpan, spanFields } from "./span.ts"
 import { narrowest } from "./Tier.ts"
 import { type Caller, lookUp } from "./Tree.ts"
 import { checkAndMerge, isolate, type Transaction } from "./transaction.ts"
@@ -52,7 +52,12 @@ export const launch: (caller: Caller, worker: WorkerBranch, opening: Opening) =>
             : handOverAnswer(call, span, call.answer)
         )
       )
-    yield* tree.start(run, inSpan("subagent", { "gen_ai.agent.id": id }, program, annotations))
+    yield* tree.start(
+      run,
+      inSpan("subagent", { "gen_ai.agent.id": id }, (span) =>
+        Effect.annotateLogs(program(span), { ...annotations, ...spanFields(span) })
+      )
+    )
     return call
   })
 
@@ -76,8 +81,10 @@ const delegate = Effect.fnUntraced(function* (call: Call, span: Tracer.Span) {
 })
 
 const inSlot = Effect.fnUntraced(function* (call: Call, span: Tracer.Span, parent: Session, ticket: Ticket) {
-  // 3 to 5 are forked, under what is left of the timeout.
-  const { conversation, answer } = yield* untilDeadline(call.run, Effect.scoped(childTurn(call, parent)))
+  // 3 to 5 are forked, under what is left of the timeout. A private copy is given back as they end, for the next child.
+  const { run } = call
+  const turn = childTurn(call, parent)
+  const { conversation, answer } = yield* untilDeadline(run, run.branch.row.isolation ? Effect.scoped(turn) : turn)
 
   // 6. The caller goes on with the answer, and never waits for the reflection.
   yield* forkMemory(conversation)
@@ -132,10 +139,10 @@ const childTurn = Effect.fnUntraced(function* (call: Call, parent: Session) {
 const release = (run: Run): Effect.Effect<void> =>
   Effect.flatMap(awaitMemory(run), () => (run.slot > 0 ? Effect.logInfo("slot closed") : Effect.void))
 
-const untilDeadline = <A, E>(
+const untilDeadline = <A, E, R>(
   run: Run<WorkerBranch>,
-  work: Effect.Effect<A, E>
-): Effect.Effect<A, E | ChildTimedOut> => {
+  work: Effect.Effect<A, E, R>
+): Effect.Effect<A, E | ChildTimedOut, R> => {
   const timedOut = (): ChildTimedOut => {
     run.stoppedBy ??= "timeout"
     return new ChildTimedOut({ seconds: run.branch.row.timeout_s, hadSlot: run.slot > 0 })
@@ -144,7 +151,7 @@ const untilDeadline = <A, E>(
 }
 
 /** A call that has no slot yet is `[sub-0]`. */
-const labelled = <A, E>(run: Run, work: Effect.Effect<A, E>): Effect.Effect<A, E> =>
+const labelled = <A, E, R>(run: Run, work: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
   Effect.suspend(() => Effect.annotateLogs(work, { label: `[sub-${run.slot}]`, session: run.sessionId }))
 
 /** Interruption does not stop a write that has begun, so the slot must not close until it has ended. */

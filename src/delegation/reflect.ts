@@ -6,6 +6,7 @@ import type { StorageFailed } from "./errors.ts"
 import { WorkerBranch } from "./Journal.ts"
 import type { Run } from "./Run.ts"
 import { giveUpOn } from "./recover.ts"
+import type { HostError } from "./SessionHost.ts"
 import { clip, messageOf } from "./text.ts"
 import { within } from "./within.ts"
 
@@ -23,34 +24,50 @@ const keep = ({ tree, branch }: Run, notes: string): Effect.Effect<void, Storage
       : Effect.void
   )
 
-/** It follows those of the turn's own workers, so that their notes are in. It is bounded, and a failure is only logged. */
-const reflect = Effect.fnUntraced(
-  function* ({ run, session, transcript, model }: Conversation) {
-    yield* run.tree.awaitClosed(run.started)
-    if (run.budget.exhausted() !== undefined) return
-    const workers = new Set(run.started.map(({ branch }) => branch))
-    const childNotes = [...workers].flatMap((worker) => (worker instanceof WorkerBranch && worker.row.notes) || [])
-    const reportUsage = run.charge.bind(run)
-    const asked = run.tree.runtime.host.reflect?.({
-      session,
-      model,
-      messages: transcript.added,
-      childNotes,
-      reportUsage
-    })
-    if (asked === undefined) return
-    const tooSlow = () => new Cause.TimeoutException(`it took ${boundSeconds}s`)
-    const notes = yield* within(asked, `${boundSeconds} seconds`, tooSlow)
-    if (notes) yield* keep(run, clip(notes, notesLimit))
-  },
-  Effect.catchAllCause((cause) => Effect.logWarning(`reflection failed: ${messageOf(Cause.squash(cause))}`))
-)
+type Reflection = Effect.Effect<string | undefined, HostError> | undefined
 
-/** Starts the memory fiber of a turn that has answered. */
-export const forkMemory = (conversation: Conversation): Effect.Effect<void> =>
-  Effect.map(Effect.fork(Effect.interruptible(reflect(conversation))), (fiber) => {
-    conversation.run.memory = fiber
-  })
+/** Undefined when the host sees nothing to reflect on, or the budget has no room. */
+const reflectionOn = ({ run, session, transcript, model }: Conversation): Reflection => {
+  if (run.budget.exhausted() !== undefined) return undefined
+  const workers = new Set(run.started.map(({ branch }) => branch))
+  const childNotes = [...workers].flatMap((worker) => (worker instanceof WorkerBranch && worker.row.notes) || [])
+  const reportUsage = run.charge.bind(run)
+  return run.tree.runtime.host.reflect?.({ session, model, messages: transcript.added, childNotes, reportUsage })
+}
+
+const tooSlow = (): Cause.TimeoutException => new Cause.TimeoutException(`it took ${boundSeconds}s`)
+
+const remember = (run: Run, reflection: Reflection): Effect.Effect<void, unknown> =>
+  reflection === undefined
+    ? Effect.void
+    : Effect.flatMap(within(reflection, `${boundSeconds} seconds`, tooSlow), (notes) =>
+        notes ? keep(run, clip(notes, notesLimit)) : Effect.void
+      )
+
+const logFailure = (cause: Cause.Cause<unknown>): Effect.Effect<void> =>
+  Effect.logWarning(`reflection failed: ${messageOf(Cause.squash(cause))}`)
+
+/**
+ * Starts the memory fiber of a turn that has answered, if it has anything to do. It follows those of the turn's own
+ * workers, so that their notes are in. It is bounded, and a failure is only logged.
+ */
+export const forkMemory = (conversation: Conversation): Effect.Effect<void> => {
+  const { run } = conversation
+  const fork = (memory: Effect.Effect<void, unknown>): Effect.Effect<void> =>
+    Effect.map(Effect.fork(Effect.interruptible(Effect.catchAllCause(memory, logFailure))), (fiber) => {
+      run.memory = fiber
+    })
+  if (run.started.some((started) => !run.tree.hasClosed(started))) {
+    return fork(Effect.flatMap(run.tree.awaitClosed(run.started), () => remember(run, reflectionOn(conversation))))
+  }
+  return Effect.matchCauseEffect(
+    Effect.sync(() => reflectionOn(conversation)),
+    {
+      onFailure: logFailure,
+      onSuccess: (reflection) => (reflection === undefined ? Effect.void : fork(remember(run, reflection)))
+    }
+  )
+}
 
 /** Returns once nothing of a run will write again: its memory fiber has ended, and the runs that it started have closed. */
 export const awaitMemory = (run: Run): Effect.Effect<void> =>

@@ -18,7 +18,7 @@ import { giveUpOn } from "./recover.ts"
 import { awaitMemory, forkMemory } from "./reflect.ts"
 import { rejoin } from "./rejoin.ts"
 import { reportAnswer, reportFailure } from "./settle.ts"
-import { inSpan } from "./span.ts"
+import { inSpan, spanFields } from "./span.ts"
 import { Transcript } from "./Transcript.ts"
 import { lookUp, type Tree } from "./Tree.ts"
 import { Prompt } from "./task.ts"
@@ -179,7 +179,6 @@ export const rootTurn = <E extends Tagged = never>(
       run
     )
     const attributes = { "gen_ai.operation.name": "invoke_agent", "gen_ai.conversation.id": tree.id }
-    const annotations = { session: tree.id, root: tree.id }
     run.leavesBackground = leavesBackground
     run.model = model
     run.childModel = childModel ?? run.childModel
@@ -187,7 +186,9 @@ export const rootTurn = <E extends Tagged = never>(
     run.open()
     yield* tree.start(
       run,
-      inSpan("invoke_agent", attributes, (span) => program(run, turn, outcome, span), annotations)
+      inSpan("invoke_agent", attributes, (span) =>
+        Effect.annotateLogs(program(run, turn, outcome, span), { session: tree.id, root: tree.id, ...spanFields(span) })
+      )
     )
     return { run, outcome }
   })

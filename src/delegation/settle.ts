@@ -26,7 +26,7 @@ import type { Run } from "./Run.ts"
 import type { Entry } from "./records.ts"
 import type { Answer } from "./review.ts"
 import type { Session } from "./SessionHost.ts"
-import { failSpan } from "./span.ts"
+import { endSpan } from "./span.ts"
 import { type Tree } from "./Tree.ts"
 import { messageOf } from "./text.ts"
 import { type Status, type Worker } from "./Worker.ts"
@@ -206,5 +206,5 @@ export const reportFailure = (
   }
   span.attribute("subagent.outcome", _tag)
   const line = Cause.isDie(cause) ? Effect.logError(endLine(run, _tag), cause) : Effect.logWarning(endLine(run, _tag))
-  return Effect.zipRight(Effect.annotateLogs(line, fields), failSpan(span, _tag))
+  return Effect.zipRight(Effect.annotateLogs(line, fields), endSpan(span, _tag))
 }

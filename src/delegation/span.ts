@@ -4,30 +4,33 @@ import * as Exit from "effect/Exit"
 import * as Option from "effect/Option"
 import type * as Tracer from "effect/Tracer"
 
-/** Ends a span as an error that says only what kind it was. An error's own words can quote a prompt. */
-export const failSpan = (span: Tracer.Span, kind: string): Effect.Effect<void> =>
-  Effect.clockWith((clock) =>
-    Effect.sync(() => {
-      if (span.status._tag === "Ended") return
-      span.attribute("error.type", kind)
-      span.end(clock.unsafeCurrentTimeNanos(), Exit.fail(kind))
-    })
-  )
+/** Ends a span. One that has failed says only what kind of error it was, whose own words can quote a prompt. */
+export const endSpan = (span: Tracer.Span, errorKind: string | undefined): Effect.Effect<void> =>
+  Effect.clockWith((clock) => {
+    if (span.status._tag === "Ended") return Effect.void
+    if (errorKind !== undefined) span.attribute("error.type", errorKind)
+    span.end(clock.unsafeCurrentTimeNanos(), errorKind === undefined ? Exit.void : Exit.fail(errorKind))
+    return Effect.void
+  })
 
 const kindOf = (cause: Cause.Cause<{ readonly _tag: string }>): string =>
   Option.getOrUndefined(Cause.failureOption(cause))?._tag ?? (Cause.isDie(cause) ? "Defect" : "Interrupted")
 
-/** Runs `work` in a span that every log line inside it names, with or without a tracer. */
+/** `Effect.withSpan` would hand the exporter the words of an error. */
 export const inSpan = <A, E extends { readonly _tag: string }, R>(
   name: string,
   attributes: Record<string, unknown>,
-  work: (span: Tracer.Span) => Effect.Effect<A, E, R>,
-  annotations?: Record<string, unknown>
+  work: (span: Tracer.Span) => Effect.Effect<A, E, R>
 ): Effect.Effect<A, E, R> =>
-  Effect.useSpan(name, { attributes, captureStackTrace: false }, (span) =>
-    work(span).pipe(
-      Effect.onError((cause) => failSpan(span, kindOf(cause))),
-      Effect.annotateLogs({ ...annotations, trace: span.traceId, span: name, span_id: span.spanId }),
-      Effect.withParentSpan(span)
+  Effect.flatMap(Effect.makeSpan(name, { attributes, captureStackTrace: false }), (span) =>
+    Effect.onExit(Effect.withParentSpan(work(span), span), (exit) =>
+      endSpan(span, Exit.isFailure(exit) ? kindOf(exit.cause) : undefined)
     )
   )
+
+/** What every log line of a turn says of that turn's span, with or without a tracer. */
+export const spanFields = (span: Tracer.Span): Record<string, string> => ({
+  trace: span.traceId,
+  span: span.name,
+  span_id: span.spanId
+})
