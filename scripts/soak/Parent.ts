@@ -40,7 +40,8 @@ export const makeParent = ({ home, workspace }: Place, dice: Dice, findings: Fin
 
   const ask = async (daemon: Daemon, { id }: Session, request: Record<string, unknown>): Promise<Frame> => {
     const reply = await daemon.ask({ ...request, session_id: id })
-    findings.check(reply.type !== "error" || races.includes(reply.error ?? ""), `${id}: ${JSON.stringify(reply)}`)
+    const lostRace = races.includes(reply.error ?? "") || /^The parent of \S+ has finished/.test(reply.message ?? "")
+    findings.check(reply.type !== "error" || lostRace, `${id}: ${JSON.stringify(reply)}`)
     return reply
   }
 

@@ -5,7 +5,7 @@ import * as Either from "effect/Either"
 import { decodeText, readSmallFile } from "../config/files.ts"
 import type { Settings } from "../config/Settings.ts"
 import { clip } from "../delegation/text.ts"
-import { ancestors, entriesOf, entryAt, isWithin, realOrSame } from "../sandbox/paths.ts"
+import { ancestors, entriesOf, isWithin, realOrSame } from "../sandbox/paths.ts"
 import { foldersUpTo, projectRoot, toolHomes } from "./scopes.ts"
 
 export const instructionsLimit = 32_000
@@ -23,14 +23,6 @@ export interface InstructionFile {
 type Place = Pick<Settings, "userHome" | "env"> & { readonly workspace: string }
 
 const markdown = /\.(md|mdc|markdown)$/i
-
-const spellings = (stem: string): ReadonlyArray<string> => {
-  const lower = stem.toLowerCase()
-  return [`${stem}.md`, `${lower}.md`, `${stem.charAt(0)}${lower.slice(1)}.md`, `${stem}.MD`]
-}
-
-/** Also true of a link that leads nowhere, which the user should hear of. */
-const isThere = (path: string): boolean => Either.getOrUndefined(Either.try(() => entryAt(path))) !== undefined
 
 /** The `@path` mentions outside code. */
 const importsIn = (text: string): ReadonlyArray<string> =>
@@ -95,8 +87,16 @@ const collector = (workspace: string, project: string, userHome: string) => {
     return true
   }
 
-  const addNamed = (folder: string, stem: string, top: string): boolean =>
-    spellings(stem).some((name) => isThere(`${folder}/${name}`) && add(`${folder}/${name}`, top))
+  const listings = new Map<string, ReadonlyArray<string>>()
+
+  /** In any letter case, with the usual one first. A link that leads nowhere counts, as the user should hear of it. */
+  const addNamed = (folder: string, stem: string, top: string): boolean => {
+    const names = listings.get(folder) ?? entriesOf(folder).map(({ name }) => name)
+    listings.set(folder, names)
+    const usual = `${stem}.md`
+    const others = names.filter((name) => name !== usual && name.toLowerCase() === usual.toLowerCase())
+    return [...(names.includes(usual) ? [usual] : []), ...others].some((name) => add(`${folder}/${name}`, top))
+  }
 
   const addCodex = (folder: string, top: string): void => {
     if (!addNamed(folder, "AGENTS.override", top)) addNamed(folder, "AGENTS", top)

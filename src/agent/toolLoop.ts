@@ -3,7 +3,7 @@ import * as Either from "effect/Either"
 import type { BudgetExhausted, StorageFailed } from "../delegation/errors.ts"
 import type { Message, ToolCall } from "../delegation/Message.ts"
 import type { Reply, Round, Turn } from "../delegation/SessionHost.ts"
-import { inSpan } from "../delegation/span.ts"
+import { inInnerSpan } from "../delegation/span.ts"
 import type { ToolDefinition } from "../delegation/Tool.ts"
 import { isPrompt } from "../delegation/Transcript.ts"
 import { clip } from "../delegation/text.ts"
@@ -66,7 +66,7 @@ export const toolLoop: (loop: Loop) => Effect.Effect<Reply, LoopError> = Effect.
   while (true) {
     const next = yield* turn.nextRound
     const round: Round = isStuck ? { ...next, last: true } : next
-    const { message, finish, attempts }: Played = yield* inSpan("round", {}, () => runRound(loop, round))
+    const { message, finish, attempts }: Played = yield* inInnerSpan("round", {}, runRound(loop, round))
     const { text, calls } = message
     if (finish === "output_limit") {
       if (text.trim() !== "") return { answer: text, stop: finish }
@@ -175,7 +175,7 @@ const runCall = Effect.fnUntraced(function* ({ turn, toolbox }: Loop, call: Tool
   }
   yield* turn.begin(call)
   yield* Effect.logInfo(`calling ${tool}`)
-  const output = yield* inSpan(`execute_tool ${tool}`, attributes, () => toolbox.call(call))
+  const output = yield* inInnerSpan(`execute_tool ${tool}`, attributes, toolbox.call(call))
   yield* turn.record({ role: "tool", callId: call.id, name: call.name, ...output, text: fit(output.text) })
   return output
 })

@@ -27,7 +27,7 @@ import {
 import type { UserMessage } from "./Message.ts"
 import type { Person, Response, UnknownQuestion } from "./Questions.ts"
 import { forModel, type SubagentResult } from "./Result.ts"
-import { currentRootTurn, type RootTurnError, rootTurn, type TurnResult } from "./rootTurn.ts"
+import { type RootTurnError, rootTurn, type TurnResult } from "./rootTurn.ts"
 import { type Host, SessionHost } from "./SessionHost.ts"
 import { isInSlot, slotCount } from "./Slots.ts"
 import { type SendArguments, type SendError, type Sent, send, steer } from "./send.ts"
@@ -169,6 +169,9 @@ const make = Effect.fnUntraced(function* (options: DelegationOptions) {
   return (yield* makeDelegation({ host, store, workspace, idleLimit: Infinity }, options)).delegation
 })
 
+/** The root whose turn a fiber works for. A call that names the root from any other fiber is from outside the turn. */
+const currentRoot = FiberRef.unsafeMake<string | undefined>(undefined)
+
 const serviceOf = (host: Host, trees: Trees): Delegation["Type"] => {
   /** As a root of its own, a child whose turn has ended would escape the limits of its tree. */
   const asRoot = (id: string) =>
@@ -179,9 +182,9 @@ const serviceOf = (host: Host, trees: Trees): Delegation["Type"] => {
     )
 
   const on = <A, E>(id: string, use: (caller: Caller) => Effect.Effect<A, E>): Call<A, E> =>
-    FiberRef.getWith(currentRootTurn, (rootsTurn): Call<A, E> => {
+    FiberRef.getWith(currentRoot, (rootId): Call<A, E> => {
       const run = trees.running.get(id)
-      if (run !== undefined && (run.tree.id !== id || run === rootsTurn)) return use(run.caller)
+      if (run !== undefined && (run.tree.id !== id || rootId === id)) return use(run.caller)
       return trees.use(id, asRoot(id), (tree) => use(tree.outside))
     })
 
@@ -209,7 +212,8 @@ const serviceOf = (host: Host, trees: Trees): Delegation["Type"] => {
           () => Effect.void
         )
       ),
-    turn: (id, prompt, options) => trees.use(id, asRoot(id), (tree) => rootTurn(tree, prompt, options)),
+    turn: (id, prompt, options) =>
+      trees.use(id, asRoot(id), (tree) => Effect.locally(rootTurn(tree, prompt, options), currentRoot, id)),
     steer: (id, args) => on(id, (caller) => steer(caller, args)),
     cancel: (id, address, by) => on(id, (caller) => cancel(caller, address, by)),
     apply: (id, worker) => on(id, (caller) => applyAsPerson(caller, worker)),

@@ -26,10 +26,10 @@ export class Turnstile<Key> {
       line.push(ticket)
       this.lines.set(key, line)
       const work = ticket === undefined ? Effect.suspend(step) : Effect.flatMap(restore(ticket), step)
-      return Effect.ensuring(
-        work,
-        Effect.sync(() => this.leave(key, line, ticket))
-      )
+      return Effect.flatMap(Effect.exit(work), (exit) => {
+        this.leave(key, line, ticket)
+        return exit
+      })
     })
   }
 

@@ -14,7 +14,7 @@ import type { Answer } from "./review.ts"
 import type { ChildSession, HostError, Session } from "./SessionHost.ts"
 import { childId, childPlace, type Ticket } from "./Slots.ts"
 import { reportAnswer, reportFailure, settleAnswer, settleFailure } from "./settle.ts"
-import { inSpan, spanFields } from "./span.ts"
+import { inInnerSpan, inSpan, spanFields } from "./span.ts"
 import { narrowest } from "./Tier.ts"
 import { type Caller, lookUp } from "./Tree.ts"
 import { checkAndMerge, isolate, type Transaction } from "./transaction.ts"
@@ -129,7 +129,9 @@ const childTurn = Effect.fnUntraced(function* (call: Call, parent: Session) {
   const transaction: Transaction = { run, conversation, copy, repairs: 0, hasSeenConflict: false }
   const store = (answer: Answer) => Effect.map(settleAnswer(run, shared, answer), (result) => (call.answer = result))
   const attributes = { "gen_ai.operation.name": "invoke_agent", "gen_ai.conversation.id": session.id }
-  const answer = yield* inSpan("invoke_agent", attributes, () =>
+  const answer = yield* inInnerSpan(
+    "invoke_agent",
+    attributes,
     converse(conversation, (given) => checkAndMerge(transaction, given, () => store(given)))
   )
   return { conversation, answer }

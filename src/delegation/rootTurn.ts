@@ -3,7 +3,6 @@ import * as Cause from "effect/Cause"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import * as FiberRef from "effect/FiberRef"
 import * as Option from "effect/Option"
 import type * as Tracer from "effect/Tracer"
 import { argumentsOf, type InvalidArguments } from "./Arguments.ts"
@@ -34,9 +33,6 @@ export type RootTurnError =
   ConverseError | InvalidArguments | SessionBusy | UnknownSession | ChildFailed | TurnCancelled
 
 export const promptArguments = argumentsOf(Schema.Struct({ prompt: Prompt }))
-
-/** The root's turn that a fiber works for. A call that names the root from any other fiber is from outside the turn. */
-export const currentRootTurn: FiberRef.FiberRef<Run | undefined> = FiberRef.unsafeMake<Run | undefined>(undefined)
 
 /**
  * Until a root's history is compacted, its log is no larger than the next request, so it is read again for each turn
@@ -173,11 +169,7 @@ export const rootTurn = <E extends Tagged = never>(
     if (tree.runtime.running.has(tree.id)) return yield* new SessionBusy({ sessionId: tree.id })
     const run = new Run(tree.outside, tree.journal.root, yield* Effect.clock)
     const outcome = yield* Deferred.make<TurnResult, E | RootTurnError>()
-    const turn = Effect.locally(
-      Effect.zipRight(prepare, work(run, prompt, tree.runtime.checkpoints ? taskId : undefined)),
-      currentRootTurn,
-      run
-    )
+    const turn = Effect.zipRight(prepare, work(run, prompt, tree.runtime.checkpoints ? taskId : undefined))
     const attributes = { "gen_ai.operation.name": "invoke_agent", "gen_ai.conversation.id": tree.id }
     run.leavesBackground = leavesBackground
     run.model = model

@@ -1,8 +1,10 @@
 import * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
+import * as DefaultServices from "effect/DefaultServices"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Option from "effect/Option"
-import type * as Tracer from "effect/Tracer"
+import * as Tracer from "effect/Tracer"
 
 /** Ends a span. One that has failed says only what kind of error it was, whose own words can quote a prompt. */
 export const endSpan = (span: Tracer.Span, errorKind: string | undefined): Effect.Effect<void> =>
@@ -27,6 +29,18 @@ export const inSpan = <A, E extends { readonly _tag: string }, R>(
       endSpan(span, Exit.isFailure(exit) ? kindOf(exit.cause) : undefined)
     )
   )
+
+/** Effect's own tracer keeps no span and sends none anywhere. */
+export const isDefaultTracer = (tracer: Tracer.Tracer): boolean =>
+  tracer === Context.get(DefaultServices.liveServices, Tracer.Tracer)
+
+/** A span inside a turn. No log line names it, so it is of use only to a tracer. */
+export const inInnerSpan = <A, E extends { readonly _tag: string }, R>(
+  name: string,
+  attributes: Record<string, unknown>,
+  work: Effect.Effect<A, E, R>
+): Effect.Effect<A, E, R> =>
+  Effect.tracerWith((tracer) => (isDefaultTracer(tracer) ? work : inSpan(name, attributes, () => work)))
 
 /** What every log line of a turn says of that turn's span, with or without a tracer. */
 export const spanFields = (span: Tracer.Span): Record<string, string> => ({

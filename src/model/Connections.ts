@@ -68,7 +68,7 @@ export const connect = async (route: Remote): Promise<Connections> => {
   ): Exchange => {
     let request: ClientRequest
     /** Undefined once a response has begun. */
-    let body: string | undefined = content
+    let body: Buffer | undefined = Buffer.from(content)
     let isAbandoned = false
     let bytes = 0
     const close = (): void => {

@@ -2,6 +2,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Redacted from "effect/Redacted"
+import { isDefaultTracer } from "../delegation/span.ts"
 import { clip } from "../delegation/text.ts"
 import { type Tokens, totalTokens } from "../delegation/Usage.ts"
 import { type Client, cutShort, type ModelReply, type ModelRequest } from "./Adapter.ts"
@@ -61,17 +62,21 @@ const inSpan = (reply: Effect.Effect<ModelReply, GaveUp>, route: Route): Effect.
     "gen_ai.provider.name": route.provider,
     "gen_ai.request.model": route.name
   }
-  return Effect.useSpan(`chat ${route.name}`, { kind: "client", attributes, captureStackTrace: false }, (span) =>
-    Effect.tapBoth(reply, {
-      onSuccess: ({ tokens }) =>
-        Effect.sync(() => {
-          span.attribute("gen_ai.usage.input_tokens", tokens.input_tokens)
-          span.attribute("gen_ai.usage.output_tokens", tokens.output_tokens)
-          if (tokens.cached_tokens) span.attribute("gen_ai.usage.cache_read.input_tokens", tokens.cached_tokens)
-        }),
-      onFailure: ({ failure }) => Effect.sync(() => span.attribute("error.type", failure.kind))
-    })
+  const spanned = Effect.useSpan(
+    `chat ${route.name}`,
+    { kind: "client", attributes, captureStackTrace: false },
+    (span) =>
+      Effect.tapBoth(reply, {
+        onSuccess: ({ tokens }) =>
+          Effect.sync(() => {
+            span.attribute("gen_ai.usage.input_tokens", tokens.input_tokens)
+            span.attribute("gen_ai.usage.output_tokens", tokens.output_tokens)
+            if (tokens.cached_tokens) span.attribute("gen_ai.usage.cache_read.input_tokens", tokens.cached_tokens)
+          }),
+        onFailure: ({ failure }) => Effect.sync(() => span.attribute("error.type", failure.kind))
+      })
   )
+  return Effect.tracerWith((tracer) => (isDefaultTracer(tracer) ? reply : spanned))
 }
 
 /** Over Responses, llama.cpp calls a reply complete although it filled the window or the output limit. */

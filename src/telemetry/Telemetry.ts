@@ -1,12 +1,11 @@
-import * as Context from "effect/Context"
-import * as DefaultServices from "effect/DefaultServices"
 import * as Effect from "effect/Effect"
 import * as FiberRef from "effect/FiberRef"
 import * as HashSet from "effect/HashSet"
 import * as Logger from "effect/Logger"
 import * as Level from "effect/LogLevel"
 import type * as Scope from "effect/Scope"
-import * as Tracer from "effect/Tracer"
+import type * as Tracer from "effect/Tracer"
+import { isDefaultTracer } from "../delegation/span.ts"
 import { formatLine, type LogFormat, type LogLevel, type LogPlace } from "./line.ts"
 import { logDirectory, makeLogWriter } from "./logFiles.ts"
 
@@ -40,15 +39,12 @@ type AnyLogger = Logger.Logger<unknown, unknown>
 /** The second is what `runMain` installs in place of the first. */
 const consoleLoggers: ReadonlyArray<AnyLogger> = [Logger.defaultLogger, Logger.prettyLoggerDefault]
 
-/** Effect's own tracer keeps no span and sends none anywhere. */
-const defaultTracer = Context.get(DefaultServices.liveServices, Tracer.Tracer)
-
 const observing =
   (logger: AnyLogger, level: Level.LogLevel, exporter?: Tracer.Tracer): Telemetry["observe"] =>
   (effect) =>
     Effect.tracerWith((tracer) =>
       FiberRef.getWith(FiberRef.currentMinimumLogLevel, (theirLevel) => {
-        const hasNoTracer = tracer === defaultTracer
+        const hasNoTracer = isDefaultTracer(tracer)
         // Effect also copies each entry into the current span, which only a tracer would read.
         const unread = hasNoTracer && exporter === undefined ? Logger.tracerLogger : undefined
         const isLower = level.ordinal < theirLevel.ordinal
