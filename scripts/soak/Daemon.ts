@@ -21,6 +21,7 @@ export interface Frame {
   readonly status?: string
   readonly answer?: string
   readonly error?: string
+  readonly message?: string
   readonly worker?: string
   readonly path?: ReadonlyArray<string>
   readonly row?: Worker

@@ -200,7 +200,7 @@ export class Tree {
     })
   }
 
-  private eventOf({ line, row }: WorkerBranch): Event {
+  eventOf({ line, row }: WorkerBranch): Event {
     return { type: "worker", row, ...originOf(this.id, line, row.session_id) }
   }
 }

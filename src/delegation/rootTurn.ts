@@ -69,6 +69,10 @@ const begin = Effect.fnUntraced(function* (
   yield* giveUpOn(tree, run.branch)
   yield* markTask(tree, id)
   yield* transcript.endEarlierTurn()
+  // They were found as the tree opened, which was before this turn had listeners.
+  for (const worker of run.branch.mail.map(({ from }) => run.branch.workers.get(from))) {
+    if (worker?.row.status === "interrupted") tree.emit(() => tree.eventOf(worker))
+  }
   yield* deliver(run, transcript)
   const task = id === undefined ? undefined : { id, at: run.startedAt }
   yield* transcript.begin(

@@ -143,7 +143,13 @@ it.scopedLive("a session that an older process still owns is left as it is, and 
     expect(contents(dir)).toEqual(before)
 
     rmSync(`${dir}/owner`)
-    yield* agent.run({ sessionId: "survey", prompt: "x" })
+    const statuses: Array<unknown> = []
+    yield* agent.run({
+      sessionId: "survey",
+      prompt: "x",
+      onEvent: (event) => "row" in event && statuses.push(event.row.status)
+    })
+    expect(statuses).toEqual(["interrupted"])
     for (const file of [`${dir}/meta.json`, `${home}/format.json`])
       expect(readFileSync(file, "utf8")).toMatch(/^{"v":2/)
     expect(contents(`${home}/index`)).toEqual({})
