@@ -57,6 +57,16 @@ const command = await build({
   }
 })
 
+const page = await build({
+  ...shared,
+  entryPoints: ["page.tsx", "page.css", "icon.svg"].map((name) => `src/web/page/${name}`),
+  outdir: "dist/bin/page",
+  platform: "browser",
+  target: "es2023",
+  minify: true,
+  loader: { ".svg": "copy" }
+})
+
 const noticeOf = (folder: string): string => {
   const { name, version, license } = JSON.parse(readFileSync(`${folder}/package.json`, "utf8"))
   const files = readdirSync(folder).filter((file) => /^(licen[cs]e|notice|copying)/i.test(file))
@@ -74,3 +84,4 @@ const writeNotices = (path: string, what: string, { outputs }: Metafile): void =
 
 writeNotices("dist/NOTICES.txt", "The library", library.metafile)
 writeNotices("dist/bin/NOTICES.txt", "The command", command.metafile)
+writeNotices("dist/bin/page/NOTICES.txt", "The page", page.metafile)

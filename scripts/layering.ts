@@ -6,6 +6,7 @@ import ts from "typescript"
 /** Top to bottom. Files directly in src/ are entry points and may import any folder. */
 const rows = [
   ["cli"],
+  ["web"],
   ["daemon", "mcp", "testing", "promise", "ai"],
   ["agent"],
   ["tools", "workspace"],
@@ -32,7 +33,7 @@ const objection = (file: string, specifier: string): string | undefined => {
 }
 
 const problems = readdirSync("src", { recursive: true, encoding: "utf8" })
-  .filter((file) => file.endsWith(".ts"))
+  .filter((file) => /\.tsx?$/.test(file))
   .flatMap((file) => {
     if (file.includes("/") && rowOf(topOf(file)) < 0)
       return [`src/${file}: its folder has no row in scripts/layering.ts`]

@@ -72,6 +72,8 @@ export class Agent extends Context.Tag("effect-subagent/Agent")<
     readonly cancel: (sessionId: string) => Effect.Effect<boolean>
     /** Stops all that runs in a root session, and lets other processes have it. */
     readonly close: (sessionId: string) => Effect.Effect<void>
+    /** Lets other processes have every root session in which nothing runs. */
+    readonly releaseIdle: Effect.Effect<void>
     /** Closes every root session, as for a shutdown. */
     readonly closeAll: Effect.Effect<void>
     /** Closes a root session and deletes it with its workers. */
@@ -199,6 +201,7 @@ const make = Effect.fnUntraced(function* (options: AgentOptions) {
       return runs.length + waiting > 0
     }),
     close: (id) => observe(trees.close(id, "close")),
+    releaseIdle: observe(trees.giveUpIdle),
     closeAll: observe(trees.closeAll("shutdown")),
     remove: (id) =>
       observe(Effect.zipRight(Effect.ignore(claimNotes(home, id)), roots.remove(id)).pipe(Effect.zipLeft(sweepCopies))),

@@ -2,7 +2,7 @@ import type { Event as AgentEvent } from "../delegation/Event.ts"
 import { clip } from "../delegation/text.ts"
 import { totalTokens } from "../delegation/Usage.ts"
 import { isActive, type Worker } from "../delegation/Worker.ts"
-import { duration, inline, mergeWords, quoted, style, tokenCount } from "./text.ts"
+import { duration, inline, mergeWords, quoted, stringIn, style, tokenCount } from "./text.ts"
 
 interface Runner {
   readonly name: string
@@ -26,12 +26,6 @@ const runner = (name: string, path: ReadonlyArray<string>): Runner => ({
 })
 
 const secondsOf = ({ since }: Runner): string => duration((Date.now() - since) / 1000)
-
-/** One string of a JSON object. The text may be clipped, so it is searched and not parsed. */
-const stringIn = (json: string, keys: string): string | undefined =>
-  new RegExp(`"(?:${keys})"\\s*:\\s*"((?:[^"\\\\]|\\\\.)*)`)
-    .exec(json)?.[1]
-    ?.replace(/\\(["\\/nt])/g, (_, found: string) => (/[nt]/.test(found) ? " " : found))
 
 /** Untrusted text that is worth a line. */
 interface News {

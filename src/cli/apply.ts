@@ -1,7 +1,6 @@
 import * as Effect from "effect/Effect"
 import { Agent } from "../agent/Agent.ts"
-import { applyChange } from "../agent/review.ts"
-import { askOwner } from "../daemon/client.ts"
+import { perform } from "../daemon/perform.ts"
 import type { Input } from "./diff.ts"
 import { locate } from "./locate.ts"
 import { report } from "./output.ts"
@@ -11,9 +10,8 @@ import { withAgent } from "./turns.ts"
 
 const applyWith = Effect.fnUntraced(function* (agent: Agent["Type"], input: Input) {
   const { sessionId, worker: found } = yield* locate(agent.home, input.target, input.session)
-  const { worker, status, files, conflicts, branch } =
-    (yield* askOwner(agent.home, { type: "apply", session_id: sessionId, worker: found?.row.id })) ??
-    (yield* applyChange(agent, { sessionId, worker: found?.row.id }))
+  const request = { type: "apply", session_id: sessionId, worker: found?.row.id } as const
+  const { worker, status, files, conflicts, branch } = yield* perform(agent, request)
   const data = { session: sessionId, worker, status, files, conflicts, branch }
   if (status === "conflict") {
     if (input.json) yield* report(true, data, [])

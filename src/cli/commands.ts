@@ -84,6 +84,10 @@ hosting("mcp", "Offer the subagent tools to an MCP client over stdio")
   .option("--wait <SECONDS>", "How long a call may block: 50 by default, 0 for no limit", number)
   .action(async (flags) => start((await import("./mcp.ts")).mcp(flags)))
 
+hosting("ui", "Serve a page on loopback that shows and steers every session")
+  .option("--port <N>", "The port. By default, a free one", integer)
+  .action(async (flags) => start((await import("./ui.ts")).ui(flags)))
+
 command("ls", "List sessions and their workers, newest first")
   .argument("[SESSION]", "List all the workers of this session")
   .option("--limit <N>", "List this many sessions. The default is 20", integer)

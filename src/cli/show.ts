@@ -1,10 +1,10 @@
 import * as Effect from "effect/Effect"
-import type { Message } from "../delegation/Message.ts"
 import { isPrompt } from "../delegation/Transcript.ts"
 import { isActive } from "../delegation/Worker.ts"
 import {
   historyOf,
   lastActivity,
+  latestTurn,
   mailOf,
   notesOf,
   outcomeOf,
@@ -36,15 +36,6 @@ interface Input {
   readonly steps: boolean
   readonly follow: boolean
   readonly json: boolean
-}
-
-/** A turn that has not ended in an answer has none, whatever the model said along the way. */
-const latestTurn = (history: ReadonlyArray<Message>) => {
-  const last = history.at(-1)
-  return {
-    prompt: history.findLast((message) => message.role === "user" && !message.note)?.text,
-    answer: last?.role === "assistant" && last.calls.length === 0 ? last.text : undefined
-  }
 }
 
 const showSession = Effect.fnUntraced(function* (home: Home, id: string, input: Input) {

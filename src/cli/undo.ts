@@ -1,8 +1,8 @@
 import * as Effect from "effect/Effect"
 import { Agent } from "../agent/Agent.ts"
-import { undoTurn } from "../agent/review.ts"
+import type { undoTurn } from "../agent/review.ts"
 import type { Settings } from "../config/Settings.ts"
-import { askOwner } from "../daemon/client.ts"
+import { perform } from "../daemon/perform.ts"
 import { type Input, sharedRemarks } from "./diff.ts"
 import { locate } from "./locate.ts"
 import { remark, report } from "./output.ts"
@@ -38,10 +38,7 @@ export const undoRemarks = ({ unrestored, shared }: Undone): ReadonlyArray<strin
 
 const undoWith = Effect.fnUntraced(function* (agent: Agent["Type"], input: Input) {
   const { sessionId, worker: found } = yield* locate(agent.home, input.target, input.session)
-  const subject = { worker: found?.row.id, turn: input.turn }
-  const undone =
-    (yield* askOwner(agent.home, { type: "undo", session_id: sessionId, ...subject })) ??
-    (yield* undoTurn(agent, { sessionId, ...subject }))
+  const undone = yield* perform(agent, { type: "undo", session_id: sessionId, worker: found?.row.id, turn: input.turn })
   const { worker, turn, status, files, shared, unrestored } = undone
   const data = { session: sessionId, worker, turn, status, files, shared, unrestored }
   yield* report(input.json, data, undoLines(agent.settings, sessionId, undone, "--turn"))

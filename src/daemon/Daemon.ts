@@ -5,7 +5,7 @@ import { accessFor } from "./access.ts"
 import { claimHome, publishAddress } from "./address.ts"
 import { makeConnections } from "./Connections.ts"
 import type { DaemonError } from "./errors.ts"
-import { listen } from "./http.ts"
+import { listen, probes } from "./http.ts"
 import { localBackend } from "./local.ts"
 import { listenPrivately } from "./privateSocket.ts"
 import { enforceRetention } from "./retention.ts"
@@ -38,7 +38,10 @@ export const serve: (options: DaemonOptions) => Effect.Effect<Daemon, DaemonErro
     yield* observe(claimHome(home))
     // The port comes first, so that a daemon which cannot have it starts no stored task.
     let whyNotReady = (): string | undefined => "starting"
-    const { server, url } = yield* listen({ host, port: options.port ?? 0 }, () => whyNotReady())
+    const { server, url } = yield* listen(
+      { host, port: options.port ?? 0 },
+      probes(() => whyNotReady())
+    )
     const connections = yield* makeConnections
     yield* Effect.addFinalizer(() => log(() => "daemon stopped"))
 

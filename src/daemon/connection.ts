@@ -33,7 +33,7 @@ export interface Connection {
 const digest = (text: string): Buffer => createHash("sha256").update(text).digest()
 
 /** Digests have one length, so the time taken says nothing about the token. */
-const isToken = (given: string, token: string): boolean => timingSafeEqual(digest(given), digest(token))
+export const isToken = (given: string, token: string): boolean => timingSafeEqual(digest(given), digest(token))
 
 /** Serves one client until it leaves. Requests start in the order in which they arrive, and only a `send` waits for another. */
 export const serveConnection = ({ socket, stream, backend, token, scope, fork }: Connection): void => {

@@ -1,5 +1,6 @@
 import { createServer, type Server } from "node:http"
 import { type AddressInfo, isIPv6 } from "node:net"
+import type * as HttpApp from "@effect/platform/HttpApp"
 import * as HttpRouter from "@effect/platform/HttpRouter"
 import * as HttpServerResponse from "@effect/platform/HttpServerResponse"
 import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer"
@@ -11,6 +12,7 @@ import { CannotListen } from "./errors.ts"
 export interface Listening {
   /** Its `upgrade` event is the caller's to take. */
   readonly server: Server
+  readonly port: number
   readonly url: string
 }
 
@@ -22,7 +24,7 @@ const reasons: Readonly<Record<string, string>> = {
 const say = (status: number, line: string) => HttpServerResponse.text(`${line}\n`, { status })
 
 /** The probes need no token, so they tell nothing but `whyNotReady`. */
-const routes = (whyNotReady: () => string | undefined) =>
+export const probes = (whyNotReady: () => string | undefined) =>
   HttpRouter.empty.pipe(
     HttpRouter.get("/healthz", say(200, "ok")),
     HttpRouter.get(
@@ -34,10 +36,10 @@ const routes = (whyNotReady: () => string | undefined) =>
 
 export const listen: (
   at: { readonly host: string; readonly port: number },
-  whyNotReady: () => string | undefined
-) => Effect.Effect<Listening, CannotListen, Scope.Scope> = Effect.fnUntraced(function* (at, whyNotReady) {
+  app: HttpApp.Default<unknown>
+) => Effect.Effect<Listening, CannotListen, Scope.Scope> = Effect.fnUntraced(function* (at, app) {
   if (at.port < 0 || at.port > 65_535) return yield* new CannotListen({ ...at, reason: "ports go from 0 to 65535" })
-  const server = createServer(yield* NodeHttpServer.makeHandler(routes(whyNotReady)))
+  const server = createServer(yield* NodeHttpServer.makeHandler(app))
   yield* Effect.mapError(
     NodeHttpServer.make(() => server, at),
     ({ cause }) => new CannotListen({ ...at, reason: reasons[codeOf(cause) ?? ""] ?? messageOf(cause) })
@@ -47,5 +49,5 @@ export const listen: (
   // Failing to accept one connection, as when descriptors run out, must not end the turns of all the others.
   server.on("error", (error) => process.emitWarning(error))
   const { address, port } = server.address() as AddressInfo
-  return { server, url: `ws://${isIPv6(address) ? `[${address}]` : address}:${port}` }
+  return { server, port, url: `ws://${isIPv6(address) ? `[${address}]` : address}:${port}` }
 })

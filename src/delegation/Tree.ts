@@ -200,8 +200,8 @@ export class Tree {
     })
   }
 
-  eventOf({ line, row }: WorkerBranch): Event {
-    return { type: "worker", row, ...originOf(this.id, line, row.session_id) }
+  eventOf({ line, row, usage }: WorkerBranch): Event {
+    return { type: "worker", row: { ...row, usage }, ...originOf(this.id, line, row.session_id) }
   }
 }
 

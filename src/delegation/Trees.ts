@@ -35,6 +35,8 @@ export interface Trees {
   readonly listen: (rootId: string, listener: Listener) => Effect.Effect<void, never, Scope.Scope>
   /** Waits for every tree's runs, and for the store to sync. */
   readonly drainAll: Effect.Effect<void>
+  /** Gives up every tree that nobody is using and in which nothing runs. */
+  readonly giveUpIdle: Effect.Effect<void>
   /** Stops what runs in a tree and gives it up. `then` runs before anyone can open it again. */
   readonly close: <E = never>(id: string, by: StoppedBy, then?: Effect.Effect<void, E>) => Effect.Effect<void, E>
   readonly closeAll: (by: StoppedBy) => Effect.Effect<void>
@@ -133,15 +135,18 @@ export const makeTrees: (options: TreesOptions) => Effect.Effect<Trees, never, S
       return Effect.zipRight(found.tree.close(by), Scope.close(found.scope, Exit.void))
     }
 
-    const giveUpOldest = Effect.suspend(() => {
-      const [id] = idle
-      if (id === undefined || idle.size <= idleLimit) return Effect.void
+    const giveUp = (id: string): Effect.Effect<void> => {
       idle.delete(id)
       return changes.pass(id, () => {
         const found = open.get(id)
         if (found?.users !== 0) return Effect.void
         return found.tree.unfinished().length > 0 ? Effect.sync(() => void idle.add(id)) : shut(id, "close")
       })
+    }
+
+    const giveUpOldest = Effect.suspend(() => {
+      const [id] = idle
+      return id === undefined || idle.size <= idleLimit ? Effect.void : giveUp(id)
     })
 
     const release = (found: Open): Effect.Effect<void> => {
@@ -188,6 +193,7 @@ export const makeTrees: (options: TreesOptions) => Effect.Effect<Trees, never, S
           discard: true
         })
       ).pipe(Effect.zipRight(synced)),
+      giveUpIdle: Effect.uninterruptible(Effect.suspend(() => Effect.forEach([...idle], giveUp, { discard: true }))),
       close,
       closeAll
     }

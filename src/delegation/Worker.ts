@@ -86,6 +86,8 @@ export const Worker = Schema.Struct({
   session_id: Schema.optional(Schema.String),
   /** Milliseconds since 1970. */
   started_at: Schema.Number,
+  /** How long after `started_at` it got its slot. */
+  waited_s: Schema.optional(Schema.Number),
   elapsed_s: Schema.optional(Schema.Number),
   /** Over all its turns, with its descendants'. */
   usage: Usage,

@@ -96,6 +96,7 @@ const childTurn = Effect.fnUntraced(function* (call: Call, parent: Session) {
   const { run } = call
   const { tree, branch } = run
   const { host } = tree.runtime
+  const waited_s = run.elapsedSeconds
 
   // 3. Give the child its workspace, empty the slot, and create it there. The parent's tier may have narrowed during the wait.
   const { tier } = yield* lookUp(host, parent.id)
@@ -119,9 +120,8 @@ const childTurn = Effect.fnUntraced(function* (call: Call, parent: Session) {
   const conversation = conversationOf(run, session, transcript, branch.row.model, check)
   const stop_at = tree.runtime.checkpoints ? run.deadline?.stopAt : undefined
   run.open()
-  yield* tree.atomically(() =>
-    tree.save(branch.parent, { ...branch.row, status: "running", session_id: session.id, tier: session.tier, stop_at })
-  )
+  const running = { status: "running", session_id: session.id, tier: session.tier, waited_s, stop_at } as const
+  yield* tree.atomically(() => tree.save(branch.parent, { ...branch.row, ...running }))
   yield* Effect.logInfo(`started at depth ${session.depth}, ${session.tier}: ${branch.row.intent ?? "no intent given"}`)
   if (isContinued) yield* rejoin(conversation, branch.row.started_at, launch)
 

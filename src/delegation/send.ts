@@ -88,6 +88,7 @@ const post = Effect.fnUntraced(function* (parent: Caller, from: string, { to, me
   if (triggered) {
     const unset = {
       session_id: undefined,
+      waited_s: undefined,
       elapsed_s: undefined,
       error: undefined,
       stopped_by: undefined,

@@ -132,3 +132,12 @@ export const historyOf = ({ journal }: SessionView): Effect.Effect<ReadonlyArray
   Effect.map(journal.history([]).read, (entries) =>
     entries.flatMap((entry) => (entry.type === "message" ? [entry.message] : []))
   )
+
+/** A turn that has not ended in an answer has none, whatever the model said along the way. */
+export const latestTurn = (history: ReadonlyArray<Message>) => {
+  const last = history.at(-1)
+  return {
+    prompt: history.findLast((message) => message.role === "user" && !message.note)?.text,
+    answer: last?.role === "assistant" && last.calls.length === 0 ? last.text : undefined
+  }
+}

@@ -74,7 +74,7 @@ export const diffOfWorker: (
   if (held !== undefined && held.turn <= turn.turn && isWaiting(held)) {
     const changes = held.changes.filter(({ path }) => mayRead(toText(absolute(origin, path))))
     const patch = yield* snapshots.reading(origin, patchOf(origin, changes))
-    return { files: summaryOf({ ...held, changes }).files, shared: [], patch }
+    return { files: summaryOf({ ...held, changes }).files, shared: [], undone: false, patch }
   }
   // A merge is a step where it landed. Before that there are only the steps in the worker's own copy.
   let found = yield* snapshots.diff(origin, turn, mayRead)

@@ -13,7 +13,7 @@ import { diffOf, filesOf, type May, outcomeOf, undoOf } from "./review.ts"
 import { keyOf } from "./Steps.ts"
 
 /** A patch is bytes, since a file need not be UTF-8. */
-export type Patch = Omit<Diff, "patch"> & { readonly patch: Buffer }
+export type Patch = Omit<Diff, "patch"> & { readonly patch: Buffer; readonly undone: boolean }
 
 type Trail = ReadonlyArray<TurnId>
 
@@ -147,7 +147,7 @@ export const makeSnapshots = (): Snapshots => {
       using(site, (root) =>
         existsSync(site.store)
           ? alone(site, root, Effect.zipRight(root.recorder.recover(site, false), diffOf(site, keyOf(turn), mayRead)))
-          : Effect.succeed({ files: [], shared: [], patch: Buffer.alloc(0) })
+          : Effect.succeed({ files: [], shared: [], undone: false, patch: Buffer.alloc(0) })
       ),
 
     undo: (site, turn, by, mayWrite) =>

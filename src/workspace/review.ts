@@ -38,24 +38,29 @@ const unsureOf = (steps: ReadonlyArray<Step>, turn: string, files: ReadonlyArray
   return files.filter((file) => unsure.has(file))
 }
 
+/** Every second undo brings the turn back. */
+const isUndone = (steps: ReadonlyArray<Step>, turn: string): boolean =>
+  new Set(steps.flatMap(({ undoes }) => (undoes?.turn === turn ? [undoes.id] : []))).size % 2 === 1
+
 export const diffOf = Effect.fnUntraced(function* (site: Site, turn: string, mayRead: May) {
-  const own = (yield* attempt(() => readSteps(site))).filter(({ turns }) => turns.includes(turn))
+  const all = yield* attempt(() => readSteps(site))
+  const own = all.filter(({ turns }) => turns.includes(turn))
   const steps = own.map(({ changes }) => changes.filter(({ path }) => mayRead(toText(absolute(site, path)))))
   const files = yield* filesOf(site, steps)
-  return { files, shared: unsureOf(own, turn, files), patch: yield* patchOf(site, inFiles(steps)) }
+  const patch = yield* patchOf(site, inFiles(steps))
+  return { files, shared: unsureOf(own, turn, files), undone: isUndone(all, turn), patch }
 })
 
 /** What an undo of `turn` reports, once it has made `changes`. */
 export const outcomeOf = (site: Site, turn: string, { changes }: Step): Effect.Effect<Undone, SnapshotFailed> =>
   attempt(() => {
     const steps = readSteps(site)
-    const undos = new Set(steps.flatMap(({ undoes }) => (undoes?.turn === turn ? [undoes.id] : [])))
     const back = changes.flatMap(({ path, before }) => (!before && inGitDir(path)?.name === "HEAD" ? [path] : []))
     const dirs = back.map((head) => head.slice(0, -"/HEAD".length))
     const nameOf = (path: string): string => dirs.find((dir) => path.startsWith(`${dir}/`)) ?? path
     const listed = changes.filter((change) => isFile(change) && !inGitDir(change.path)?.name.startsWith("logs/"))
     const files = named(listed.map(({ path }) => nameOf(path)))
-    const status = changes.length === 0 ? "nothing" : undos.size % 2 === 1 ? "undone" : "redone"
+    const status = changes.length === 0 ? "nothing" : isUndone(steps, turn) ? "undone" : "redone"
     const own = inFiles(steps.flatMap(({ turns, changes }) => (turns.includes(turn) ? [changes] : [])))
     const lost = own.flatMap((change) => (isLost(change) && !statAt(absolute(site, change.path)) ? [change.path] : []))
     return { status, files, shared: unsureOf(steps, turn, files), unrestored: status === "redone" ? [] : named(lost) }

@@ -51,6 +51,15 @@ const running = new Set<Host["stop"]>()
 
 export const stopHosts = (): Promise<unknown> => Promise.all([...running].map((stop) => stop()))
 
+/** For what else a row starts. It ends with the workload, as hosts do. */
+export const stopLater = (stop: () => Promise<unknown>): void => {
+  const entry = async (): Promise<void> => {
+    running.delete(entry)
+    await stop()
+  }
+  running.add(entry)
+}
+
 export const newFolder = ({ scratch }: Stage): string => {
   const folder = mkdtempSync(join(scratch, "host-"))
   for (const name of ["home", "project"]) mkdirSync(join(folder, name))
