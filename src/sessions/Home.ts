@@ -11,8 +11,10 @@ import { exists, onDisk, privateFolder, readText, replaceFile } from "./disk.ts"
 export interface Home {
   /** A real path. */
   readonly path: string
-  /** Makes the folder on first use, and marks it with this format version. Throws when it cannot. */
+  /** Makes the folder on first use. Throws when it cannot. */
   readonly prepare: () => void
+  /** Marks a home from an older release with this format version, so that the older release refuses it from now on. */
+  readonly markCurrent: () => void
 }
 
 const parseFormat = recordParser(Schema.Struct({}))
@@ -30,16 +32,19 @@ export const openHome = (location: string): Effect.Effect<Home, StorageFailed> =
     if (checked !== undefined && Either.isLeft(checked))
       throw new StorageFailed({ path: format, reason: `it ${checked.left}` })
     const current = `${recordText({})}\n`
-    let isCurrent = marker === current
+    let isOlder = marker !== undefined && marker !== current
     return {
       path,
       prepare: () => {
-        if (isCurrent && existsSync(format) && existsSync(`${path}/sessions`)) return
+        if (existsSync(format) && existsSync(`${path}/sessions`)) return
         // The trash is made now, because a full disk is when it is needed.
         for (const folder of ["sessions", "trash"])
           mkdirSync(`${path}/${folder}`, { ...privateFolder, recursive: true })
-        if (!isCurrent || !exists(format)) replaceFile(format, current)
-        isCurrent = true
+        if (!exists(format)) replaceFile(format, current)
+      },
+      markCurrent: () => {
+        if (isOlder) replaceFile(format, current)
+        isOlder = false
       }
     }
   })

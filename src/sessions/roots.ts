@@ -94,9 +94,10 @@ export const releaseRoot = (dir: string): Effect.Effect<void> =>
 export const claimRoot: (home: Home, id: string, fresh: NewRoot | undefined) => Effect.Effect<Meta, ClaimError> =
   Effect.fnUntraced(function* (home, id, fresh) {
     const { dir, isNew } = yield* lock(home, id, fresh !== undefined)
-    const open = onDisk(dir, () =>
+    const open = onDisk(dir, () => {
+      home.markCurrent()
       // Between our making the directory and locking it, another process can have used the session.
-      fresh !== undefined && (isNew ? !exists(metaPath(dir)) : isUnfinished(dir))
+      return fresh !== undefined && (isNew ? !exists(metaPath(dir)) : isUnfinished(dir))
         ? fill({
             id,
             dir,
@@ -109,7 +110,7 @@ export const claimRoot: (home: Home, id: string, fresh: NewRoot | undefined) => 
             created_at: Date.now()
           })
         : markCurrent(home, readRootMeta(dir, id))
-    )
+    })
     return yield* Effect.tapErrorCause(open, () => releaseRoot(dir))
   })
 

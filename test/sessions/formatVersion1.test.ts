@@ -141,6 +141,7 @@ it.scopedLive("a session that an older process still owns is left as it is, and 
     const agent = yield* start()
     expect(yield* Effect.flip(agent.run({ sessionId: "survey", prompt: "x" }))).toMatchObject({ _tag: "SessionLocked" })
     expect(contents(dir)).toEqual(before)
+    expect(readFileSync(`${home}/format.json`, "utf8")).toMatch(/^{"v":1/)
 
     rmSync(`${dir}/owner`)
     const statuses: Array<unknown> = []

@@ -3,6 +3,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Layer from "effect/Layer"
+import { makeChanges } from "../../src/agent/changes.ts"
 import { bundledHost } from "../../src/agent/host.ts"
 import { loadSettings } from "../../src/config/Settings.ts"
 import type { Host } from "../../src/delegation/SessionHost.ts"
@@ -34,10 +35,12 @@ const ours = {
       )
       const settings = yield* loadSettings({ env: stage.env })
       const services = yield* Layer.build(Layer.merge(Model.layer(settings), Sandbox.layer))
+      const { home, sessions } = yield* onDisk(stage.home, stage.workspace)
       const host = bundledHost({
-        ...(yield* onDisk(stage.home, stage.workspace)),
+        home,
+        sessions,
         settings,
-        changes: { workspace: undefined, trackFor: () => (work) => work },
+        changes: makeChanges(settings, home, sessions, Context.get(services, Sandbox)),
         briefings: new Map(),
         toolsFor: () => [],
         model: Context.get(services, Model),
