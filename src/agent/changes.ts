@@ -30,6 +30,8 @@ export interface Changes {
   readonly workspace: Workspace["Type"] | undefined
   /** What a session may touch under the tier of `meta`, in the copy that it works in if there is one. */
   readonly policyFor: (meta: Meta) => Policy
+  /** Waits until the copy that a session works in has been written. None of its tools may run before. */
+  readonly ready: (meta: Meta) => Effect.Effect<void, SnapshotFailed>
   readonly trackFor: (meta: Meta, turn: Acting) => Track
   /** Finishes or undoes a merge into a workspace that a kill cut short, whichever session it was of. */
   readonly recover: (workspace: string) => Effect.Effect<void>
@@ -147,8 +149,9 @@ export type FencedSnapshots = ReturnType<typeof fencedSnapshots>
 export const makeChanges = (settings: Settings, home: Home, sessions: Sessions, sandbox: Sandbox["Type"]): Changes => {
   const fenced = fencedSnapshots(settings, home)
   const { policyFor, track, diff, undo } = fenced
+  const ready = (meta: Meta) => fenced.copyOf(meta)?.ready ?? Effect.void
   if (!settings.snapshots)
-    return { workspace: undefined, policyFor, trackFor: () => (work) => work, recover: () => Effect.void }
+    return { workspace: undefined, policyFor, ready, trackFor: () => (work) => work, recover: () => Effect.void }
   const metaOf = ({ id, tier }: Session): Effect.Effect<Meta, SnapshotFailed> =>
     Effect.flatMap(sessions.get(id), (meta) =>
       meta === undefined
@@ -157,6 +160,7 @@ export const makeChanges = (settings: Settings, home: Home, sessions: Sessions, 
     )
   return {
     policyFor,
+    ready,
     trackFor: (meta, turn) => track({ ...meta, tier: turn.session.tier }, turn),
     recover: (workspace) =>
       Effect.catchAll(recoverPool(fenced.snapshots, Pool.of(home, workspace)), (error) =>

@@ -71,12 +71,13 @@ export const makeCopies = (
         keepsCommits: session.tier !== "read-only"
       })
       yield* fenced.enter(meta.root, turn.line, copy)
-      const { working } = copy
+      const { working, ready } = copy
       return {
         workspace: isBound ? meta.workspace : working.site().workspace,
-        update: working.update,
-        merge: ({ exact, by }) => Effect.flatMap(landingIn(session, by), (to) => working.merge(pool, to, exact)),
-        hold: working.hold
+        update: Effect.zipRight(ready, working.update),
+        merge: ({ exact, by }) =>
+          Effect.flatMap(Effect.zipRight(ready, landingIn(session, by)), (to) => working.merge(pool, to, exact)),
+        hold: Effect.zipRight(ready, working.hold)
       }
     }),
 

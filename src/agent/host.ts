@@ -30,7 +30,7 @@ import { workerFolder } from "./policy.ts"
 import { hasLessons, notesIn, reflectionOn } from "./reflection.ts"
 import { withScratch } from "./scratch.ts"
 import { knownSecrets } from "./secrets.ts"
-import { makeToolbox } from "./toolbox.ts"
+import { makeToolbox, onceReady } from "./toolbox.ts"
 import { toolLoop } from "./toolLoop.ts"
 
 export interface HostParts {
@@ -77,7 +77,8 @@ export const bundledHost = ({
     const caller = { ...callerOf(turn), deadline: turn.deadline }
     const policy = changes.policyFor({ ...meta, tier: turn.session.tier })
     const instructions = systemPrompt(briefingOf(meta), policy, turn)
-    const toolbox = makeToolbox(turn, toolsFor(policy, turn.role), policy, sandbox, changes.trackFor(meta, turn))
+    const tools = makeToolbox(turn, toolsFor(policy, turn.role), policy, sandbox, changes.trackFor(meta, turn))
+    const toolbox = policy.copy === undefined ? tools : onceReady(tools, changes.ready(meta))
     const everyRound: Omit<ModelRequest, "messages" | "tools"> = {
       ...caller,
       ...instructions,
@@ -113,6 +114,7 @@ export const bundledHost = ({
   const runCheck = Effect.fnUntraced(function* (turn: Acting, command: string) {
     const meta = yield* metaOf(turn.session.id)
     const policy = { ...changes.policyFor({ ...meta, tier: turn.session.tier }), grants: turn.grants() }
+    yield* changes.ready(meta)
     let exit_code: number | null = null
     const witness = (fact: Fact): Effect.Effect<void> => {
       if (fact.kind === "command") exit_code = fact.exit_code

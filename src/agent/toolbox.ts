@@ -6,6 +6,7 @@ import type { Turn } from "../delegation/SessionHost.ts"
 import type { ToolDefinition } from "../delegation/Tool.ts"
 import { clip, messageOf } from "../delegation/text.ts"
 import { toolDefinitions } from "../delegation/tools.ts"
+import type { SnapshotFailed } from "../delegation/Workspace.ts"
 import type { Policy } from "../sandbox/Policy.ts"
 import { inCopy } from "../sandbox/privateCopy.ts"
 import type { Sandbox } from "../sandbox/Sandbox.ts"
@@ -109,3 +110,13 @@ export const makeToolbox = (
       )
   }
 }
+
+/** The same tools, whose calls wait for `ready` and fail as it does. */
+export const onceReady = (toolbox: Toolbox, ready: Effect.Effect<void, SnapshotFailed>): Toolbox => ({
+  ...toolbox,
+  call: (call) =>
+    Effect.matchEffect(ready, {
+      onSuccess: () => toolbox.call(call),
+      onFailure: ({ _tag, message }) => Effect.succeed(failure(_tag, message))
+    })
+})

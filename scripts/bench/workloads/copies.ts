@@ -3,6 +3,7 @@ import { execFileSync } from "node:child_process"
 import { rmSync } from "node:fs"
 import { type Contestant, library } from "../contestants.ts"
 import { delegate, warmed } from "../harness/drive.ts"
+import type { Job } from "../harness/Job.ts"
 import { median } from "../harness/util.ts"
 import { atMost, type Measure, type Target, type Workload } from "../harness/Workload.ts"
 import { now } from "../host/Driver.ts"
@@ -19,6 +20,9 @@ const call = { name: "bash", args: { command: `echo ${needle} | tee -a changed.t
 
 /** One new session, whose children each change a file and are merged, one after another. */
 const loadOf = (breadth: number) => ({ count: 1, breadth, work: { call, rounds: 1, expect: needle } })
+
+/** The files are written while the model thinks, and the scripted one takes no time, so this waits for all of it. */
+const toFirstResult = ({ spawnMs, roundsMs: [round = NaN] }: Job): number => spawnMs + round
 
 const measure: Measure = async (stage) => {
   const { folder, git } = await committedRepository(stage)
@@ -44,6 +48,8 @@ const measure: Measure = async (stage) => {
       "reused by a new session ms": inNewSession?.spawnMs ?? NaN,
       "first copy ms": first?.spawnMs ?? NaN,
       "git worktree add ms": worktreeMs,
+      "reused, to first result ms": median(reused.map(toFirstResult)),
+      "first copy, to first result ms": first ? toFirstResult(first) : NaN,
       "merge ms": median(reused.map(({ returnMs }) => returnMs)),
       "copies MiB": before,
       "MiB more after 20": mebibytes() - before
