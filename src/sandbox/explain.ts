@@ -82,6 +82,10 @@ const shown = ({ policy: { workspace } }: Ended, { path }: Place): string =>
 /** Why a session may not write at a place that it can see, and what to do. */
 export const whyReadOnly = (policy: Policy, fence: Fence, path: string): string => {
   if (isGuarded(fence, path)) return "it decides what runs outside the sandbox, so only the user can change it"
+  if (policy.copy?.isBound === false && policy.copy.folders.some((folder) => isWithin(path, folder)))
+    return `others share that checkout. Your private copy is at ${policy.workspace}`
+  if (policy.copy?.loans.some((loan) => loan.path === path))
+    return "it is large and ignored, so your private copy can only read it"
   return policy.tier === "read-only"
     ? "read-only allows writes only in your scratch folder"
     : "workspace-write allows writes only in the workspace and your scratch folder, unless the user adds to write_paths"

@@ -112,6 +112,7 @@ describe("subagent demo", () => {
       const { code, stdout } = yield* subagent(["demo"], { cwd: userHome, env: { TMPDIR: `${base}/project` } })
       expect(code).toBe(0)
       expect(stdout).toMatch(/scripted.*1 file at the top: notes\.txt.*It begins: A first line\n.*ChildTimedOut/s)
+      expect(stdout).toMatch(/2 \+ 3 gave 6.*exited with 0 on attempt 2\nMerge: +applied.*now: echo \$\(\(\$1 \+ \$2/s)
       expect([readdirSync(userHome), readdirSync(base).sort(), model.requests]).toEqual([
         ["notes.txt"],
         ["project", "user"],

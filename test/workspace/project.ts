@@ -35,6 +35,20 @@ const filesIn = (folder: string, shown = ""): Array<[string, string]> =>
     return [[shown + name, `${mode} ${content}`]]
   })
 
+/** Runs commands as the user. */
+export const shellIn = ({
+  workspace,
+  userHome,
+  env
+}: {
+  workspace: string
+  userHome: string
+  env: NodeJS.ProcessEnv
+}) => {
+  writeFileSync(`${userHome}/.gitconfig`, "[user]\nname = Test\nemail = test@example.com\n")
+  return (script: string) => execFileSync("bash", ["-ec", script], { cwd: workspace, env, stdio: "pipe" }).toString()
+}
+
 /** A workspace that `setup` has filled, and a scripted model that makes whichever moves it is given. */
 export const makeProject = Effect.fnUntraced(function* (setup: string, extraEnv: Record<string, string> = {}) {
   const moves: Array<Move> = []
@@ -53,11 +67,8 @@ export const makeProject = Effect.fnUntraced(function* (setup: string, extraEnv:
     if (result !== undefined) heard.push(result)
     return next()
   }, extraEnv)
-  const { workspace, userHome, env } = cli
-  writeFileSync(`${userHome}/.gitconfig`, "[user]\nname = Test\nemail = test@example.com\n")
-  /** Runs a command as the user. */
-  const sh = (script: string) =>
-    execFileSync("bash", ["-ec", script], { cwd: workspace, env, stdio: "pipe" }).toString()
+  const { workspace } = cli
+  const sh = shellIn(cli)
   sh(setup)
   const agent = yield* cli.start()
   const run = (prompt: string, planned: ReadonlyArray<Move>, sandbox?: Tier) =>

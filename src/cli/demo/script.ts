@@ -3,6 +3,7 @@ import { Outcome } from "../../delegation/Result.ts"
 import { clip } from "../../delegation/text.ts"
 import { Reply, type Script } from "../../testing/ScriptedModel.ts"
 import { counted } from "../text.ts"
+import { fixer, fixPrompt, job, reviewer } from "./transaction.ts"
 
 // The script chooses the calls. Every fact in an answer is read from what a tool or a worker really returned.
 
@@ -59,5 +60,7 @@ const root: Script = ({ results: [answer, sent, timeout], messages }) => {
 
 export const script: Script = (request) => {
   if (request.prompt === endless) return Reply.hang()
+  if (request.prompt === fixPrompt) return reviewer(request)
+  if (request.prompt === job) return fixer(request)
   return request.prompt === survey ? scout(request) : root(request)
 }
