@@ -66,6 +66,7 @@ export const makeCopies = (
         parent: above?.working.site() ?? origin,
         loans: above?.view.loans ?? [],
         canLend: isBound ? canLend : () => Effect.succeed(false),
+        home: home.path,
         turn,
         isBound,
         keepsCommits: session.tier !== "read-only"

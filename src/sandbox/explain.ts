@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs"
 import { homedir } from "node:os"
-import { relative, resolve } from "node:path"
+import { basename, relative, resolve } from "node:path"
 import * as Either from "effect/Either"
 import { clip } from "../delegation/text.ts"
 import { passedEnv } from "./environment.ts"
@@ -112,6 +112,18 @@ const refusedWrites = (ended: Ended, lines: ReadonlyArray<string>): Array<string
   )
 }
 
+/** An overlay is a mount, so `rm -r` empties it and then fails. */
+const heldInPlace = ({ policy: { copy, workspace }, output }: Ended): Array<string> => {
+  const busy = output.split("\n").filter((line) => /resource busy|EBUSY/.test(line))
+  return (copy?.loans ?? [])
+    .filter(({ path }) => busy.some((line) => line.includes(basename(path))))
+    .slice(0, 3)
+    .map(
+      ({ path }) =>
+        `In your private copy, ${relative(workspace, path)} can be emptied but not removed or renamed. Go on with the folder in place`
+    )
+}
+
 const outOfReach = (ended: Ended, lines: ReadonlyArray<string>): Array<string> => {
   const failed = lines.filter((line) => signs.missing.test(line) || signs.loopback.test(line))
   if (failed.length === 0 && ended.hasSucceeded) return []
@@ -163,8 +175,9 @@ export const explain = (ended: Ended): ReadonlyArray<string> => {
     ended.policy.tier === "read-only"
       ? "say in your answer that you need it"
       : "ask the user to turn on network (--network)"
+  const mounts = heldInPlace(ended)
   const reasons = [
-    ...refusedWrites(ended, lines),
+    ...(mounts.length > 0 ? mounts : refusedWrites(ended, lines)),
     ...(shows(signs.signing)
       ? [
           "The sandbox hides signing keys. Leave the commit or tag to the user, or use --no-gpg-sign and say that it is unsigned"

@@ -16,6 +16,8 @@ export interface PrivateCopy {
   readonly root: string
   /** What it is a copy of: the workspace, and the git directory if that is elsewhere. */
   readonly folders: ReadonlyArray<string>
+  /** The state home, which is no part of the copy even where one of `folders` holds it. */
+  readonly home: string
   /** Whether the session sees it in their place. If not, the session's workspace is below `root`. */
   readonly isBound: boolean
   /** As the session sees it. */
@@ -25,7 +27,8 @@ export interface PrivateCopy {
   readonly loans: ReadonlyArray<Loan>
 }
 
-const isCopied = ({ folders }: PrivateCopy, path: string): boolean => folders.some((folder) => isWithin(path, folder))
+const isCopied = ({ folders, home }: PrivateCopy, path: string): boolean =>
+  folders.some((folder) => isWithin(path, folder) && (isWithin(folder, home) || !isWithin(path, home)))
 
 /** Where this process finds what a session sees at `path`. */
 export const inCopy = (copy: PrivateCopy | undefined, path: string): string =>
@@ -45,7 +48,7 @@ export const inLayers = ({ path: lent, layers = [] }: Zone, path: string): strin
 export const withCopy = (copy: PrivateCopy | undefined, zones: ReadonlyArray<Zone>): ReadonlyArray<Zone> => {
   if (copy === undefined) return zones
   const at = (path: string): Zone => ({ path, access: zoneAt(zones, path).access })
-  const all = ordered([...copy.folders.map(at), ...zones, { path: copy.objects, access: "read" }])
+  const all = ordered([...[...copy.folders, copy.home].map(at), ...zones, { path: copy.objects, access: "read" }])
   if (!copy.isBound) {
     return all.map((zone) =>
       zone.access === "write" && isCopied(copy, zone.path) ? { ...zone, access: "read" } : zone

@@ -31,12 +31,24 @@ export const byproductsOf = Effect.fnUntraced(function* (site: Site, paths: Read
   return ignored
 })
 
+/** Both names of each file that was renamed, and that others have meanwhile deleted or given another name. */
+const lostRenames = (site: Site, changes: ReadonlyArray<Change>): Array<string> => {
+  const isAbsent = (path: string): boolean => statAt(absolute(site, path)) === undefined
+  const gone = new Map(
+    changes.flatMap(({ path, before, after }) => (before?.size && !after && isAbsent(path) ? [[before.oid, path]] : []))
+  )
+  return changes.flatMap(({ path, before, after }) => {
+    const from = before === undefined && after !== undefined ? gone.get(after.oid) : undefined
+    return from !== undefined && isAbsent(path) ? [from, path] : []
+  })
+}
+
 /** What it takes to make a worker's changes at a site, without those that clash. */
 export const planMerge: (site: Site, wanted: ReadonlyArray<Change>) => Effect.Effect<Plan, SnapshotFailed> =
   Effect.fnUntraced(function* (site, wanted) {
     const planned = yield* plan(site, wanted)
     const { changes, clashes: blocked } = yield* attempt(() => fitted(site, planned.changes))
-    const clashes = new Set([...planned.clashes, ...blocked])
+    const clashes = new Set([...planned.clashes, ...blocked, ...(yield* attempt(() => lostRenames(site, wanted)))])
     const passed = yield* byproductsOf(site, [...clashes])
     return {
       changes: changes.filter(({ path }) => !clashes.has(path)),
@@ -50,7 +62,7 @@ const markersIn = (bytes: Buffer | undefined): number =>
 const suffix = ".yours"
 
 const deletion = Buffer.from(
-  "You deleted this, and others have changed it. Keep or delete it, then delete this note.\n"
+  "You deleted this, and others have changed or moved it. Decide what is right, then delete this note.\n"
 )
 
 /** The conflict at one path, and the change that shows it to the worker. */

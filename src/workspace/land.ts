@@ -29,7 +29,7 @@ export type Landed = "merged" | "moved" | ReadonlyArray<string>
 const forbidden = (paths: ReadonlyArray<string>): SnapshotFailed =>
   new SnapshotFailed({
     problem: `Nothing was merged, because the parent's sandbox does not allow writing ${named(paths).slice(0, 10).join(", ")}`,
-    fix: "A person can read the change with `subagent diff`, and make it with `subagent apply` or `git apply`"
+    fix: "The change is held. A person can review it with `subagent diff`, and make it with `subagent apply` or `git apply`"
   })
 
 /** Finishes or undoes the merge that a dead process was writing, in whichever session. Needs the pool's lock. */

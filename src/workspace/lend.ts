@@ -102,19 +102,20 @@ export const copyGit = (
     })
   })
 
-const [smallEntries, smallBytes] = [1000, 32 * mebibyte]
+const [smallEntries, smallBytes, allSmallEntries] = [1000, 32 * mebibyte, 10_000]
 
-const isSmall = (at: string): boolean => {
+/** How many entries are at and below a path, or Infinity if it is not small. */
+const countOf = (at: string): number => {
   const queue = [at]
   let bytes = 0
   for (const path of queue) {
     const stat = statAt(path)
     bytes += stat?.isFile() ? stat.size : 0
     const names = stat?.isDirectory() ? namesIn(path) : []
-    if (bytes > smallBytes || queue.length + names.length > smallEntries) return false
+    if (bytes > smallBytes || queue.length + names.length > smallEntries) return Infinity
     queue.push(...names.map((name) => `${path}/${name}`))
   }
-  return true
+  return queue.length
 }
 
 export interface Lender {
@@ -138,10 +139,17 @@ export const lend: (
 ) => Effect.Effect<ReadonlyArray<Loan>, SnapshotFailed> = Effect.fnUntraced(function* (lender, site, ignored, layers) {
   const { origin, parent } = lender
   const usersOwn = (path: string): string => toText(absolute(origin, path))
+  let room = allSmallEntries
+  const fits = (path: string): boolean => {
+    const count = countOf(absolute(parent, path))
+    if (count > room) return false
+    room -= count
+    return true
+  }
   const offered = new Map<string, Loan>()
   yield* inSlices(ignored.entries(), ([at, path]) => {
     const inherited = lender.loans.find((loan) => loan.path === usersOwn(path))
-    if (inherited === undefined && (parent.copy !== undefined || isSmall(absolute(parent, path)))) return
+    if (inherited === undefined && (parent.copy !== undefined || fits(path))) return
     const own = statAt(absolute(parent, path))?.isDirectory() ? [`${layers}/${at}`] : []
     for (const layer of own) fs.mkdirSync(layer, { recursive: true })
     offered.set(path, { path: usersOwn(path), layers: [...(inherited?.layers ?? []), ...own] })

@@ -22,6 +22,8 @@ import type { Snapshots } from "./Snapshots.ts"
 import { makeWorkingCopy, rescue, type WorkingCopy } from "./WorkingCopy.ts"
 
 export interface Wanted extends Lender {
+  /** The real path of the state home. */
+  readonly home: string
   readonly turn: TurnId
   readonly isBound: boolean
   readonly keepsCommits: boolean
@@ -166,6 +168,7 @@ export const openCopy: (
   const view: PrivateCopy = {
     root,
     folders: [origin.workspace, ...(common === undefined || isWithin(common, origin.workspace) ? [] : [common])],
+    home: wanted.home,
     isBound,
     repository: isBound ? origin.repository : site.repository,
     objects: `${origin.store}/kept`,

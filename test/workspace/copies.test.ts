@@ -1,7 +1,9 @@
 import { existsSync, readdirSync } from "node:fs"
-import { describe, expect, it } from "@effect/vitest"
+import { expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
+import type { Tier } from "../../src/index.ts"
 import { Reply } from "../../src/testing/index.ts"
+import { describeFenced, enforcer } from "../sandbox/enforcer.ts"
 import { answer, delegate, makeIsolated } from "./isolation.ts"
 import { usedRepository } from "./project.ts"
 
@@ -11,7 +13,7 @@ const dependencies = "mkdir -p node_modules/dep && (cd node_modules/dep && echo 
 const read = (path: string) => Reply.call("read", { path })
 const write = (path: string, content = "text\n") => Reply.call("write", { path, content })
 
-describe.each(["workspace-write", "danger-full-access"] as const)("a private copy under %s", (tier) => {
+const underTier = (tier: Tier) => {
   it.scopedLive("has the uncommitted work, and reaches the user's files only with the answer", () =>
     Effect.gen(function* () {
       const { isolated, sh, files, heard, workspace, undo } = yield* makeIsolated(usedRepository)
@@ -73,9 +75,21 @@ describe.each(["workspace-write", "danger-full-access"] as const)("a private cop
       expect(heard[0]).toBe("one\nold\ndep\n[exit code 0]")
     })
   )
-})
+}
 
-describe("a private copy", () => {
+for (const tier of ["workspace-write", "danger-full-access"] as const)
+  describeFenced(`a private copy under ${tier}`, () => underTier(tier))
+
+describeFenced("a private copy", () => {
+  it.scopedLive.skipIf(!enforcer?.hasOverlays)("says why a folder that is lent cannot be removed", () =>
+    Effect.gen(function* () {
+      const { isolated, heard, sh } = yield* makeIsolated(`echo node_modules > .gitignore; ${dependencies}`)
+      yield* isolated(["rm -rf node_modules"])
+      expect(heard[0]).toMatch(/busy\n\[[^\n]*node_modules can be emptied but not removed/)
+      expect(sh("cat node_modules/dep/index.js")).toBe("one\n")
+    })
+  )
+
   it.scopedLive("needs no repository", () =>
     Effect.gen(function* () {
       const { isolated, sh } = yield* makeIsolated("echo a > a; echo b > $'caf\\xe9'")
@@ -146,6 +160,34 @@ describe("a private copy", () => {
         yield* agent.remove("other")
         expect(readdirSync(`${home}/copies`)).toEqual([])
       })
+  )
+
+  it.scopedLive("leaves out a state home that is in the workspace, whose scratch folders stay shared", () =>
+    Effect.gen(function* () {
+      const { start, workspace, moves, sh } = yield* makeIsolated("echo a > a")
+      const agent = yield* start({ home: `${workspace}/state`, sandbox: "danger-full-access" })
+      moves.push("echo b > b; cd state/sessions/s/workers/*/scratch; echo report > report")
+      const args = { prompt: "job", isolation: "worktree" } as const
+      yield* agent.use({ sessionId: "s", cwd: workspace }, (_, it) => it.subagent("s", args))
+      expect(sh("cat b state/sessions/s/workers/*/scratch/report")).toBe("b\nreport\n")
+    })
+  )
+
+  it.scopedLive("takes a person's grant, and its merge still obeys the parent's fence", () =>
+    Effect.gen(function* () {
+      const { isolated, agent, sh, heard, apply, workspace } = yield* makeIsolated("mkdir src; echo a > src/a")
+      yield* agent.attend("s", { mayWiden: true })
+      yield* agent.listen("s", (event) => {
+        if (event.type === "question") Effect.runFork(agent.answer("s", { ...event, allow: true }))
+      })
+      const ask = Reply.call("ask", { question: "May I?", grant: `write:${workspace}/src` })
+      const result = yield* isolated([ask, "echo b >> src/a", write("src/c")], {}, "read-only")
+      expect(heard.slice(1, 3)).toEqual(["[exit code 0]", "Wrote 5 bytes to src/c."])
+      expect(result).toMatchObject({ message: expect.stringContaining("parent's sandbox"), merge: { status: "held" } })
+      expect(sh("cat src/*")).toBe("a\n")
+      yield* apply()
+      expect(sh("cat src/*")).toBe("a\nb\ntext\n")
+    })
   )
 
   it.scopedLive("does not take a cleaned disk for the worker's change", () =>

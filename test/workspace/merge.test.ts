@@ -1,11 +1,12 @@
-import { describe, expect, it } from "@effect/vitest"
+import { expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import { Reply } from "../../src/testing/index.ts"
+import { describeFenced } from "../sandbox/enforcer.ts"
 import { answer, makeIsolated } from "./isolation.ts"
 
 const start = String.raw`git init -q; seq 20 > a; printf '\0one' > bin; mkdir d; echo x > d/x; echo '*.log' > .gitignore`
 
-describe("a merge", () => {
+describeFenced("a merge", () => {
   it.scopedLive("keeps what the user did meanwhile, in the same file too", () =>
     Effect.gen(function* () {
       const { isolated, sh, remarks } = yield* makeIsolated(start)
@@ -42,6 +43,7 @@ describe("a merge", () => {
     ["deleted what the user changed", "rm a", edit, "true", "a"],
     ["changed what the user deleted", "echo child >> a", "rm a", "true", "a"],
     ["renamed what the user changed", "mv a c", edit, "true", "a"],
+    ["renamed what the user renamed", "mv a c", "mv a e", "true", "a c"],
     ["added what the user added", "echo child > n", "echo user > n", "true", "n"],
     ["made a folder where the user made a file", "mkdir n; echo child > n/x", "echo user > n", "true", "n n/x"],
     ["made a file where the user added to a folder", "rm -r d; echo child > d", "echo user > d/y", "true", "d"]
@@ -94,7 +96,7 @@ describe("a merge", () => {
   )
 })
 
-describe("a held change", () => {
+describeFenced("a held change", () => {
   it.scopedLive("survives a timeout, reuse of its slot and copy, and a restart, and the commands reach it", () =>
     Effect.gen(function* () {
       const { isolated, sh, agent, subagent } = yield* makeIsolated(start)

@@ -37,7 +37,7 @@ describeFenced("children side by side", () => {
       let started = 0
       const script: Script = ({ prompt, latest, results, messages }) => {
         const verify = `${process.execPath} test.mjs`
-        const calls = [..."123456789"].map((n) => ({ name: "subagent", args: { prompt: n, verify } }))
+        const calls = "123456789".split("").map((n) => ({ name: "subagent", args: { prompt: n, verify } }))
         if (prompt === "go") return results.length === 0 ? Reply.calls(calls) : Reply.text("All done.")
         if (results.length === 0) {
           if (++started === 9) {

@@ -1,19 +1,20 @@
-// Machines with less than this one has. Only the detection is replaced.
 import { expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import { vi } from "vitest"
+import { Sandbox } from "../../src/sandbox/Sandbox.ts"
 import { Reply } from "../../src/testing/index.ts"
-import { describeFenced } from "../sandbox/enforcer.ts"
+import { describeFenced, withoutOverlays } from "../sandbox/enforcer.ts"
 import { answer, delegate, makeIsolated } from "./isolation.ts"
 
-const machine = vi.hoisted(() => ({ hasBubblewrap: true }))
+/** A project on a machine with another sandbox than this one's. */
+const onMachine = (sandbox: typeof Sandbox.layer, setup: string) =>
+  Effect.acquireUseRelease(
+    Effect.sync(() => vi.spyOn(Sandbox, "layer", "get").mockReturnValue(sandbox)),
+    () => makeIsolated(setup),
+    (spy) => Effect.sync(() => spy.mockRestore())
+  )
 
-vi.mock("../../src/sandbox/Enforcer.ts", async (original) => {
-  const real = await original<typeof import("../../src/sandbox/Enforcer.ts")>()
-  const detectEnforcer: typeof real.detectEnforcer = (folders) =>
-    Effect.map(real.detectEnforcer(machine.hasBubblewrap ? folders : []), (it) => ({ ...it, hasOverlays: false }))
-  return { ...real, detectEnforcer }
-})
+const withoutBubblewrap = Sandbox.layerFrom([])
 
 const dependencies = "mkdir node_modules; (cd node_modules; echo one > dep; touch $(seq 1100))"
 const repository = "git init -q -b main; echo node_modules > .gitignore; echo a > a; git add -A; git commit -qm Start"
@@ -22,8 +23,7 @@ const commit = "git -c user.name=W -c user.email=w@example.com commit -qam Work"
 describeFenced("without overlays", () => {
   it.scopedLive("a copy has a duplicate of each ignored folder", () =>
     Effect.gen(function* () {
-      machine.hasBubblewrap = true
-      const { isolated, sh } = yield* makeIsolated(`${repository}; ${dependencies}`)
+      const { isolated, sh } = yield* onMachine(yield* withoutOverlays, `${repository}; ${dependencies}`)
       yield* isolated(["echo two >> node_modules/dep", "cp node_modules/dep seen; rm -r node_modules"])
       expect(sh("cat seen node_modules/dep")).toBe("one\ntwo\none\n")
     })
@@ -32,9 +32,8 @@ describeFenced("without overlays", () => {
 
 it.scopedLive("without bubblewrap, a worker with full access is given its copy at another path", () =>
   Effect.gen(function* () {
-    machine.hasBubblewrap = false
     const setup = `mkdir ../main; cd ../main; ${repository}; git worktree add -q ../project; cd ../project; ${dependencies}`
-    const { isolated, sh, heard, home, workspace, model } = yield* makeIsolated(setup)
+    const { isolated, sh, heard, home, workspace, model } = yield* onMachine(withoutBubblewrap, setup)
     const { merge } = yield* isolated(
       [
         `cat node_modules/dep >> a; rm -r node_modules; ${commit}; pwd`,
@@ -58,8 +57,7 @@ it.scopedLive("without bubblewrap, a worker with full access is given its copy a
 
 it.scopedLive("without bubblewrap, a copy of a repository's subfolder is refused, and the worker does not run", () =>
   Effect.gen(function* () {
-    machine.hasBubblewrap = false
-    const { isolated, model } = yield* makeIsolated("git init -q ..")
+    const { isolated, model } = yield* onMachine(withoutBubblewrap, "git init -q ..")
     expect((yield* isolated(["touch x"], {}, "danger-full-access")).message).toContain('isolation "none"')
     expect(model.requests).toEqual([])
   })
