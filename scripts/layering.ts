@@ -7,6 +7,7 @@ import ts from "typescript"
 const rows = [
   ["cli"],
   ["web"],
+  ["cluster"],
   ["daemon", "mcp", "testing", "promise", "ai"],
   ["agent"],
   ["tools", "workspace"],

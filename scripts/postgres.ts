@@ -24,8 +24,10 @@ export const freePort = async (): Promise<number> => {
   return port
 }
 
+export const hasPostgres = (): boolean => existsSync("/usr/lib/postgresql")
+
 const findPrograms = (): string => {
-  const versions = existsSync("/usr/lib/postgresql") ? readdirSync("/usr/lib/postgresql") : []
+  const versions = hasPostgres() ? readdirSync("/usr/lib/postgresql") : []
   if (versions.length === 0) throw new Error("This needs PostgreSQL: apt-get install postgresql")
   return `/usr/lib/postgresql/${Math.max(...versions.map(Number))}/bin`
 }

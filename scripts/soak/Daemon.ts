@@ -28,6 +28,8 @@ export interface Frame {
   readonly tool?: string
   readonly arguments?: string
   readonly failed?: boolean
+  readonly task_id?: string
+  readonly duplicate?: boolean
   readonly tasks?: number
   readonly running_turns?: number
 }
@@ -42,6 +44,7 @@ export interface Daemon {
   /** Hears every frame. */
   readonly listen: (listener: (frame: Frame) => void) => void
   readonly census: () => Promise<{ readonly fibers: number; readonly heap: number }>
+  readonly hasExited: () => boolean
   /** Gives the exit code, or the signal that ended it. */
   readonly stop: (signal: NodeJS.Signals) => Promise<number | string>
 }
@@ -49,15 +52,33 @@ export interface Daemon {
 const command = fileURLToPath(new URL("../../dist/bin/subagent.js", import.meta.url))
 const probe = new URL("probe.js", import.meta.url).href
 
+export interface Launch {
+  /** The command up to `subagent`'s own arguments: Node with its flags, and whatever is to run that. */
+  readonly node: readonly [string, ...Array<string>]
+  readonly flags?: ReadonlyArray<string>
+  /** Makes it a node of a cluster, at this address. */
+  readonly cluster?: string
+}
+
+const probed: Launch = { node: [process.execPath, "--disable-warning=ExperimentalWarning", "--import", probe] }
+
 /** Starts the built daemon, and connects to it. */
-export const startDaemon = async ({ home, workspace, env }: Place): Promise<Daemon> => {
-  const args = ["--disable-warning=ExperimentalWarning", "--import", probe, command, "serve", "--port", "0"]
-  const child = spawn(process.execPath, args, { env, cwd: workspace, stdio: ["ignore", "ignore", "pipe", "ipc"] })
+export const startDaemon = async ({ home, workspace, env }: Place, launch = probed): Promise<Daemon> => {
+  const {
+    node: [program, ...before],
+    flags = [],
+    cluster
+  } = launch
+  const args = [...before, command, "serve", "--port", "0", ...flags, ...(cluster ? ["--cluster", cluster] : [])]
+  const child = spawn(program, args, { env, cwd: workspace, stdio: ["ignore", "ignore", "pipe", "ipc"] })
+  const kill = (): boolean => child.kill("SIGKILL")
+  process.on("exit", kill)
+  child.on("exit", () => process.off("exit", kill))
   const exit = once(child, "exit").then(([code, signal]) => code ?? signal)
   let complaints = ""
   child.stderr?.on("data", (chunk) => (complaints += chunk))
 
-  const file = `${home}/daemon.json`
+  const file = cluster ? `${home}/nodes/${cluster.replace(":", "_")}.json` : `${home}/daemon.json`
   const address = () => JSON.parse(readText(file) ?? "{}")
   const isListening = () => address().pid === child.pid
   await eventually(() => child.exitCode !== null || isListening())
@@ -101,6 +122,7 @@ export const startDaemon = async ({ home, workspace, env }: Place): Promise<Daem
       child.send("census")
       return (await inTime("the census", once(child, "message")))[0]
     },
+    hasExited: () => (child.exitCode ?? child.signalCode) !== null,
     stop: (signal) => {
       child.kill(signal)
       return inTime(`stopping the daemon with ${signal}`, exit)

@@ -6,6 +6,9 @@ import { parseArgs } from "node:util"
 import * as Effect from "effect/Effect"
 import { clip, messageOf } from "../../src/delegation/text.ts"
 import { ScriptedModel } from "../../src/testing/index.ts"
+import { enterOwnNetwork } from "./cluster/Network.ts"
+import { playPlans } from "./cluster/plans.ts"
+import { soakCluster } from "./cluster/soak.ts"
 import type { Place } from "./Daemon.ts"
 import { Findings } from "./Findings.ts"
 import { soakKills } from "./kills.ts"
@@ -14,15 +17,17 @@ import { playJobs } from "./script.ts"
 
 const { values } = parseArgs({
   options: {
-    delegations: { type: "string", default: "100000" },
+    cluster: { type: "boolean", default: false },
+    delegations: { type: "string" },
     kills: { type: "string", default: "200" },
     seed: { type: "string", default: "1" }
   }
 })
 
-const whole = (flag: keyof typeof values): number => {
-  if (/^\d+$/.test(values[flag])) return Number(values[flag])
-  console.error(`--${flag} takes a whole number, not ${JSON.stringify(values[flag])}.`)
+const whole = (flag: Exclude<keyof typeof values, "cluster">): number => {
+  const given = values[flag] ?? (values.cluster ? "5000" : "100000")
+  if (/^\d+$/.test(given)) return Number(given)
+  console.error(`--${flag} takes a whole number, not ${JSON.stringify(given)}.`)
   return process.exit(2)
 }
 
@@ -38,9 +43,9 @@ const makePlace = (base: string, modelUrl: string): Place => {
 }
 
 /** Runs one part in a home of its own, which is kept if anything went wrong. */
-const part = Effect.fnUntraced(function* (title: string, run: (trial: Trial) => Promise<Figures>) {
+const part = Effect.fnUntraced(function* (title: string, run: (trial: Trial) => Promise<Figures>, script = playJobs) {
   const findings = new Findings()
-  const model = yield* ScriptedModel.serve(playJobs(findings), { record: false })
+  const model = yield* ScriptedModel.serve(script(findings), { record: false })
   const base = realpathSync(mkdtempSync(join(tmpdir(), "subagent-soak-")))
   const began = performance.now()
   const figures = yield* Effect.promise(() =>
@@ -65,5 +70,10 @@ const part = Effect.fnUntraced(function* (title: string, run: (trial: Trial) => 
   process.exitCode = 1
 }, Effect.scoped)
 
-if (delegations > 0) await Effect.runPromise(part("Load", (trial) => soakLoad(trial, delegations)))
-if (kills > 0) await Effect.runPromise(part("Kills", (trial) => soakKills(trial, kills)))
+if (values.cluster) {
+  enterOwnNetwork()
+  await Effect.runPromise(part("Cluster", (trial) => soakCluster(trial, delegations), playPlans))
+} else {
+  if (delegations > 0) await Effect.runPromise(part("Load", (trial) => soakLoad(trial, delegations)))
+  if (kills > 0) await Effect.runPromise(part("Kills", (trial) => soakKills(trial, kills)))
+}

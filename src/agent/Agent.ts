@@ -28,7 +28,10 @@ import { bundledHost } from "./host.ts"
 import { claimNotes } from "./memory.ts"
 
 /** Each option overrides the environment and `config.toml`. */
-export type AgentOptions = Overrides & Pick<ModelSettings, "languageModels"> & Pick<DelegationOptions, "checkpoints">
+export type AgentOptions = Overrides &
+  Pick<ModelSettings, "languageModels"> &
+  Pick<DelegationOptions, "checkpoints"> &
+  Pick<Home, "shared">
 
 export interface RunOptions extends Target {
   readonly prompt: string
@@ -80,6 +83,8 @@ export class Agent extends Context.Tag("effect-subagent/Agent")<
     readonly remove: (sessionId: string) => Effect.Effect<void, ClaimError>
     /** Waits for what runs on after a turn has answered: reflections, and turns triggered from outside. */
     readonly drain: Effect.Effect<void>
+    /** Whether a root session has any of that. */
+    readonly isBusy: Delegation["Type"]["isBusy"]
     /** Gives an effect this agent's log and tracer. */
     readonly observe: Telemetry["observe"]
   }
@@ -111,7 +116,7 @@ const modelNamed = ({ modelAliases }: Settings, name: string): string =>
 
 const make = Effect.fnUntraced(function* (options: AgentOptions) {
   const settings = yield* loadSettings(options)
-  const home = yield* openHome(settings.home)
+  const home = yield* openHome(settings.home, options.shared)
   const { observe } = yield* makeTelemetry(settings)
   const modelSettings = { ...settings, languageModels: options.languageModels }
   const services = yield* Layer.build(Layer.merge(Model.layer(modelSettings), Sandbox.layer))
@@ -197,7 +202,8 @@ const make = Effect.fnUntraced(function* (options: AgentOptions) {
       const tree = turn?.tree ?? (yield* trees.ifOpen(id))
       const runs = turn ? [turn] : (tree?.runsOf((run) => run.isMailed && !run.hasEnded) ?? [])
       yield* tree?.stop(runs, "operator") ?? Effect.void
-      const waiting = tree === undefined || turn !== undefined ? 0 : yield* giveUpOn(tree, tree.journal.root)
+      const waiting =
+        tree === undefined || turn !== undefined ? 0 : yield* giveUpOn(tree, tree.journal.root, "operator")
       return runs.length + waiting > 0
     }),
     close: (id) => observe(trees.close(id, "close")),
@@ -206,6 +212,7 @@ const make = Effect.fnUntraced(function* (options: AgentOptions) {
     remove: (id) =>
       observe(Effect.zipRight(Effect.ignore(claimNotes(home, id)), roots.remove(id)).pipe(Effect.zipLeft(sweepCopies))),
     drain: trees.drainAll,
+    isBusy: delegation.isBusy,
     observe
   })
 })

@@ -230,5 +230,5 @@ export const clearMemory = (home: Home, key: string): Effect.Effect<void, Storag
     onDisk(home.path, () => {
       for (const id of ids) eraseNotes(rootDir(home, id))
       for (const file of [ownFile, indexFile]) rmSync(file(home, key), { force: true })
-    })
+    }).pipe(Effect.zipRight(Effect.forEach(ids, (id) => home.shared?.eraseNotes(id) ?? Effect.void, { discard: true })))
   )

@@ -14,11 +14,11 @@ import { checkWorkspace } from "../sandbox/Policy.ts"
 import { capture, findProgram, systemFolders } from "../sandbox/programs.ts"
 import { listSessions } from "../sessions/browse.ts"
 import { exists, onDisk } from "../sessions/disk.ts"
-import { openHome } from "../sessions/Home.ts"
 import { makeMcpServers } from "../tools/mcp/McpServers.ts"
 import { findGit } from "../workspace/git.ts"
 import { agentOptions, type TurnFlags } from "./flags.ts"
 import { columns } from "./layout.ts"
+import { homeFor } from "./locate.ts"
 import { report } from "./output.ts"
 import { Refused } from "./Refused.ts"
 import { counted } from "./text.ts"
@@ -84,11 +84,12 @@ const serverDetail = (settings: Settings, name: string, online: boolean) =>
 const nearestExisting = (path: string): string => (exists(path) ? path : nearestExisting(dirname(path)))
 
 const homeDetail = Effect.fnUntraced(function* (settings: Settings) {
-  const home = yield* openHome(settings.home)
+  const home = yield* homeFor(settings)
   yield* onDisk(home.path, () => accessSync(nearestExisting(home.path), constants.W_OK | constants.X_OK))
   const sessions = yield* listSessions(home)
   const daemon = yield* liveAddress(home)
-  return `${home.path}, ${counted(sessions.length, "session")}, ${daemon ? `daemon at ${daemon.url}` : "no daemon"}`
+  const nodes = home.shared && counted((yield* home.shared.nodes).length, "live node")
+  return `${home.path}, ${counted(sessions.length, "session")}, ${nodes ?? (daemon ? `daemon at ${daemon.url}` : "no daemon")}`
 })
 
 const sizeOf = (kib: number): string =>

@@ -1,15 +1,28 @@
+import { existsSync } from "node:fs"
 import * as Effect from "effect/Effect"
-import { type InvalidSettings, loadSettings } from "../config/Settings.ts"
+import { type InvalidSettings, loadSettings, type Settings } from "../config/Settings.ts"
 import type { StorageFailed, UnknownWorker } from "../delegation/errors.ts"
 import { unknownWorker } from "../delegation/lookup.ts"
 import { ordinalOf } from "../delegation/Worker.ts"
 import { hasSession, listSessions, readSession, type WorkerView, workerIn } from "../sessions/browse.ts"
-import { type Home, openHome } from "../sessions/Home.ts"
+import { clusterMark, type Home, openHome, type Shared } from "../sessions/Home.ts"
 import { Refused } from "./Refused.ts"
+
+/** The way into a cluster's database, if the home is a cluster's. */
+export const sharedFor = (settings: Settings): Effect.Effect<Shared | undefined, InvalidSettings | StorageFailed> =>
+  existsSync(clusterMark(settings.home))
+    ? Effect.flatMap(
+        Effect.promise(() => import("../cluster/shared.ts")),
+        ({ visit }) => visit(settings)
+      )
+    : Effect.succeed(undefined)
+
+export const homeFor = (settings: Settings): Effect.Effect<Home, InvalidSettings | StorageFailed> =>
+  Effect.flatMap(sharedFor(settings), (shared) => openHome(settings.home, shared))
 
 export const configuredHome: Effect.Effect<Home, InvalidSettings | StorageFailed> = Effect.flatMap(
   loadSettings(),
-  ({ home }) => openHome(home)
+  homeFor
 )
 
 /** A root session, or a worker in it. */

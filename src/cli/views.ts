@@ -32,7 +32,7 @@ export const sessionLine = ({ meta, owner, usage }: SessionView, activeAt: numbe
   inline(
     [
       meta.id,
-      owner === undefined ? "closed" : `open in process ${owner}`,
+      owner === undefined ? "closed" : `open ${typeof owner === "number" ? "in process" : "on node"} ${owner}`,
       `${duration((Date.now() - activeAt) / 1000)} ago`,
       spending(usage),
       meta.workspace

@@ -10,11 +10,11 @@ export class Audience {
   private readonly questions = new Map<string, AgentEvent>()
   private ungreeted: Array<() => void> | undefined = []
 
-  join(client: Client, greeting: Reply): void {
+  join(client: Client, greeting?: Reply): void {
     if (this.ungreeted !== undefined) return void this.ungreeted.push(() => this.join(client, greeting))
-    client.reply(greeting)
+    if (greeting !== undefined) client.reply(greeting)
     if (this.clients.has(client)) return
-    this.clients.set(client, greeting.id)
+    this.clients.set(client, greeting?.id)
     for (const question of this.questions.values()) client.event(question)
   }
 

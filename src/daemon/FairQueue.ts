@@ -3,7 +3,7 @@ import { QueueFull } from "./errors.ts"
 import { queuedTasks, runningTasks } from "./metrics.ts"
 
 /** All tenants together may have this many times as many tasks waiting as one may. */
-const tenantsInQueue = 10
+export const tenantsInQueue = 10
 
 export interface Place {
   /** Opens when its turn has come. */

@@ -1,25 +1,21 @@
 import * as Effect from "effect/Effect"
-import * as Either from "effect/Either"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as FiberMap from "effect/FiberMap"
 import type * as Scope from "effect/Scope"
 import * as Struct from "effect/Struct"
 import type { Agent } from "../agent/Agent.ts"
-import { tenantRefusal } from "../agent/enter.ts"
 import { SessionBusy, type StorageFailed } from "../delegation/errors.ts"
 import type { Tagged } from "../delegation/Result.ts"
-import { exists, onDisk } from "../sessions/disk.ts"
-import { rootDir } from "../sessions/Home.ts"
-import { metaPath, readMeta } from "../sessions/Meta.ts"
+import { onDisk } from "../sessions/disk.ts"
 import { newRootId } from "../sessions/roots.ts"
 import { Audience, Recent } from "./Audience.ts"
 import type { Client } from "./Backend.ts"
-import { NoTask, ShuttingDown, TaskIdUsed, TaskInterrupted } from "./errors.ts"
+import { NoTask, ShuttingDown, TaskInterrupted } from "./errors.ts"
 import { FairQueue, type Place } from "./FairQueue.ts"
 import type { Done, Request, Task } from "./frames.ts"
 import { refusedTasks } from "./metrics.ts"
-import { doneOf, refusalOf, runTask } from "./runTask.ts"
+import { doneOf, refusalOf, reuseRefusal, runTask, sessionRefusal } from "./runTask.ts"
 import { type Receipt, type TaskStore, type Ticket, ticketOf } from "./TaskStore.ts"
 
 /** The tasks that have been accepted and have yet to get their `done`. They belong to no connection. */
@@ -131,10 +127,7 @@ export const makeTasks: (agent: Agent["Type"], store: TaskStore) => Effect.Effec
       const refusal = isDraining ? new ShuttingDown() : refusalOf(settings, task)
       if (refusal !== undefined) return refusal
       if (open.has(sessionId)) return new SessionBusy({ sessionId })
-      const dir = rootDir(home, sessionId)
-      // The turn reports a session that cannot be read.
-      const stored = Either.getOrUndefined(Either.try(() => exists(metaPath(dir)) && readMeta(dir)))
-      return (stored ? tenantRefusal(stored, tenant) : undefined) ?? queue.refusal(tenant)
+      return sessionRefusal(home, task) ?? queue.refusal(tenant)
     }
 
     /** Returns the refusal, if there is one. Throws when the disk fails. */
@@ -155,13 +148,12 @@ export const makeTasks: (agent: Agent["Type"], store: TaskStore) => Effect.Effec
         admitted.audience.join(client, { ...accepted, session_id: ticket.session_id, queued })
         return void fork(admitted, work(admitted))
       }
-      const { session_id, digest, done } = earlier
-      if (digest !== ticket.digest || session_id !== (fields.session_id ?? session_id))
-        return new TaskIdUsed({ by: "a task with another prompt, cwd or session" })
+      const { session_id, done } = earlier
+      const reused = reuseRefusal(earlier, same !== undefined, ticket.digest, fields.session_id)
+      if (reused !== undefined) return reused
       const again = { ...accepted, session_id, duplicate: true, queued: same?.place.isWaiting() || undefined }
       if (same !== undefined) same.audience.join(client, again)
       else if (done !== undefined) for (const frame of [again, { ...done, id }]) client.reply(frame)
-      else return new TaskIdUsed({ by: "a task that has ended, and whose session has been deleted" })
       return undefined
     }
 

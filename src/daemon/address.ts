@@ -1,22 +1,30 @@
-import { rmSync } from "node:fs"
+import { mkdirSync, rmSync } from "node:fs"
+import { hostname } from "node:os"
+import { dirname } from "node:path"
 import * as Schema from "@effect/schema/Schema"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import type * as Scope from "effect/Scope"
 import type { StorageFailed } from "../delegation/errors.ts"
 import { recordParser, recordText } from "../delegation/Log.ts"
-import { exists, onDisk, readText, replaceFile } from "../sessions/disk.ts"
+import { exists, onDisk, privateFolder, readText, replaceFile } from "../sessions/disk.ts"
 import type { Home } from "../sessions/Home.ts"
 import { lockOwner, releaseLock, takeLock } from "../sessions/lock.ts"
 import { DaemonRunning } from "./errors.ts"
 
-/** What `daemon.json` holds. */
-const Address = Schema.Struct({ url: Schema.String, token: Schema.String, pid: Schema.Number })
+/** What `daemon.json` holds, or the file of a node. That names its `machine` if no other can reach the `url`. */
+const Address = Schema.Struct({
+  url: Schema.String,
+  token: Schema.String,
+  pid: Schema.Number,
+  machine: Schema.optional(Schema.String)
+})
 export type Address = typeof Address.Type
 
 const parse = recordParser(Address)
 
-const fileOf = (home: Home): string => `${home.path}/daemon.json`
+const fileOf = (home: Home, node?: string): string =>
+  node === undefined ? `${home.path}/daemon.json` : `${home.path}/nodes/${node.replaceAll(":", "_")}.json`
 
 export const daemonLock = (home: Home): string => `${home.path}/daemon.lock`
 
@@ -38,10 +46,17 @@ export const claimHome = (home: Home): Effect.Effect<void, DaemonRunning | Stora
   Effect.acquireRelease(takeOver(home), () => Effect.ignore(onDisk(home.path, () => releaseLock(daemonLock(home)))))
 
 /** Keeps the address in a private file until the scope closes, and returns the file's path. */
-export const publishAddress = (home: Home, address: Address): Effect.Effect<string, StorageFailed, Scope.Scope> => {
-  const file = fileOf(home)
+export const publishAddress = (
+  home: Home,
+  address: Address,
+  node?: string
+): Effect.Effect<string, StorageFailed, Scope.Scope> => {
+  const file = fileOf(home, node)
   return Effect.acquireRelease(
-    onDisk(file, () => replaceFile(file, `${recordText(address)}\n`)),
+    onDisk(file, () => {
+      mkdirSync(dirname(file), { ...privateFolder, recursive: true })
+      replaceFile(file, `${recordText(address)}\n`)
+    }),
     () => Effect.ignore(onDisk(file, () => rmSync(file)))
   ).pipe(Effect.as(file))
 }
@@ -51,4 +66,11 @@ export const liveAddress = (home: Home): Effect.Effect<Address | undefined, Stor
   onDisk(fileOf(home), () => {
     const address = Either.getOrUndefined(parse(readText(fileOf(home)) ?? ""))
     return address !== undefined && address.pid === lockOwner(daemonLock(home)) ? address : undefined
+  })
+
+/** Nothing if this machine cannot reach it. */
+export const nodeAddress = (home: Home, node: string): Effect.Effect<Address | undefined, StorageFailed> =>
+  onDisk(fileOf(home, node), () => {
+    const address = Either.getOrUndefined(parse(readText(fileOf(home, node)) ?? ""))
+    return (address?.machine ?? hostname()) === hostname() ? address : undefined
   })

@@ -11,6 +11,7 @@ import { SessionLocked } from "../sessions/errors.ts"
 import { type Home, isRootId, lockPath, rootDir } from "../sessions/Home.ts"
 import { liveHolder, pidOf } from "../sessions/lock.ts"
 import { daemonLock } from "./address.ts"
+import { dialAnyNode } from "./anyNode.ts"
 import { OwnerUnreachable } from "./errors.ts"
 import { type EventFrame, eventIn } from "./events.ts"
 import type { Replies, Reply, Request } from "./frames.ts"
@@ -44,6 +45,7 @@ interface Line {
 
 const dial = (home: Home, sessionId: string, lock: string): Effect.Effect<Line | undefined, AskError, Scope.Scope> =>
   Effect.gen(function* () {
+    if (home.shared !== undefined) return yield* dialAnyNode(home, home.shared)
     const holder = isRootId(sessionId) ? yield* holderOf(lock) : undefined
     if (holder === undefined) return undefined
     const { WebSocket } = yield* Effect.promise(() => import("ws"))
@@ -136,6 +138,8 @@ export const watchOwner: (
   yield* exchange(line, { type: "watch", session_id: sessionId }, (frame) =>
     frame.type === "dropped" ? ended.unsafeOpen() : listener(eventIn(frame as EventFrame))
   )
+  // A node follows a session wherever it moves.
+  if (home.shared !== undefined) return { ended: ended.await }
   const isGivenUp = Effect.map(holderOf(lock), (holder) => holder !== line.holder)
   yield* Effect.repeat(Effect.delay(isGivenUp, "1 second"), { until: (isSo) => isSo }).pipe(
     Effect.ignore,

@@ -21,6 +21,9 @@ const reasons: Readonly<Record<string, string>> = {
   EADDRNOTAVAIL: "this machine has no such address"
 }
 
+export const cannotListen = (at: { readonly host: string; readonly port: number }, cause: unknown): CannotListen =>
+  new CannotListen({ ...at, reason: reasons[codeOf(cause) ?? ""] ?? messageOf(cause) })
+
 const say = (status: number, line: string) => HttpServerResponse.text(`${line}\n`, { status })
 
 /** The probes need no token, so they tell nothing but `whyNotReady`. */
@@ -42,7 +45,7 @@ export const listen: (
   const server = createServer(yield* NodeHttpServer.makeHandler(app))
   yield* Effect.mapError(
     NodeHttpServer.make(() => server, at),
-    ({ cause }) => new CannotListen({ ...at, reason: reasons[codeOf(cause) ?? ""] ?? messageOf(cause) })
+    ({ cause }) => cannotListen(at, cause)
   )
   // A request that is never finished would hold up the close.
   yield* Effect.addFinalizer(() => Effect.sync(() => server.close().closeAllConnections()))

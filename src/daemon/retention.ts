@@ -24,6 +24,9 @@ const sweep = Effect.fnUntraced(function* (agent: Agent["Type"], tasks: Tasks, s
   yield* store.forgetBefore(cutoff)
 })
 
+export const sweepSchedule = (age: Duration.Duration): Schedule.Schedule<number> =>
+  Schedule.spaced(Duration.clamp(age, { minimum: "1 second", maximum: "1 hour" }))
+
 /** Deletes the sessions that have been idle for `age`, and the receipts as old: now, and then at least every hour. */
 export const enforceRetention = (
   agent: Agent["Type"],
@@ -34,6 +37,6 @@ export const enforceRetention = (
   Clock.currentTimeMillis.pipe(
     Effect.flatMap((now) => sweep(agent, tasks, store, now - Duration.toMillis(age))),
     Effect.catchAll(({ message }) => Effect.logWarning(message)),
-    Effect.repeat(Schedule.spaced(Duration.clamp(age, { minimum: "1 second", maximum: "1 hour" }))),
+    Effect.repeat(sweepSchedule(age)),
     agent.observe
   )

@@ -1,17 +1,23 @@
 // One task on this machine, from plain data to plain data. Whoever stores and schedules tasks calls this.
 import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
 import * as Exit from "effect/Exit"
 import * as Tracer from "effect/Tracer"
 import type { Agent } from "../agent/Agent.ts"
+import { tenantRefusal } from "../agent/enter.ts"
 import type { Settings } from "../config/Settings.ts"
 import type { Listener } from "../delegation/Event.ts"
 import { NotPermitted, TurnCancelled } from "../delegation/errors.ts"
 import type { Tagged } from "../delegation/Result.ts"
 import type { TurnResult } from "../delegation/rootTurn.ts"
 import { narrowest } from "../delegation/Tier.ts"
+import { exists } from "../sessions/disk.ts"
 import { InvalidSessionId } from "../sessions/errors.ts"
-import { isRootId } from "../sessions/Home.ts"
+import { type Home, isRootId, rootDir } from "../sessions/Home.ts"
+import { metaPath, readMeta } from "../sessions/Meta.ts"
+import { TaskIdUsed } from "./errors.ts"
 import { type Done, failureOf, type Task } from "./frames.ts"
+import type { Receipt } from "./TaskStore.ts"
 
 /** A task can only narrow what the operator has set. */
 export const refusalOf = (settings: Settings, task: Task): InvalidSessionId | NotPermitted | undefined => {
@@ -28,15 +34,41 @@ export const refusalOf = (settings: Settings, task: Task): InvalidSessionId | No
     : undefined
 }
 
+/** A session is its tenant's. The turn reports one that cannot be read. */
+export const sessionRefusal = (home: Home, { session_id, tenant }: Task): NotPermitted | undefined => {
+  const dir = rootDir(home, session_id)
+  const stored = Either.getOrUndefined(Either.try(() => exists(metaPath(dir)) && readMeta(dir)))
+  return stored ? tenantRefusal(stored, tenant) : undefined
+}
+
+/** Why a task cannot be taken for the earlier one that had its `task_id`. */
+export const reuseRefusal = (
+  earlier: Receipt,
+  isOpen: boolean,
+  digest: string,
+  sessionId = earlier.session_id
+): TaskIdUsed | undefined => {
+  if (earlier.digest !== digest || earlier.session_id !== sessionId)
+    return new TaskIdUsed({ by: "a task with another prompt, cwd or session" })
+  return isOpen || earlier.done !== undefined
+    ? undefined
+    : new TaskIdUsed({ by: "a task that has ended, and whose session has been deleted" })
+}
+
 const parentSpan = (traceparent: string): Tracer.ExternalSpan => {
   const [, traceId = "", spanId = "", flags = ""] = traceparent.toLowerCase().split("-")
   return Tracer.externalSpan({ traceId, spanId, sampled: Number.parseInt(flags, 16) % 2 === 1 })
 }
 
 /** The limits are checked again, since a stored task can outlast the settings that it was accepted under. */
-export const runTask = (agent: Agent["Type"], task: Task, onEvent: Listener): Effect.Effect<TurnResult, Tagged> => {
+export const runTask = (
+  agent: Agent["Type"],
+  task: Task,
+  onEvent: Listener,
+  taskId?: string
+): Effect.Effect<TurnResult, Tagged> => {
   const { session_id: sessionId, task_id, cwd, prompt, sandbox, tenant, model, token_budget, traceparent } = task
-  const turn = agent.run({ sessionId, cwd, prompt, sandbox, tenant, model, tokenBudget: token_budget, onEvent })
+  const turn = agent.run({ sessionId, cwd, prompt, sandbox, tenant, model, tokenBudget: token_budget, onEvent, taskId })
   const attended = task.interactive
     ? Effect.scoped(Effect.zipRight(agent.attend(sessionId, { mayWiden: agent.settings.allowGrants }), turn))
     : turn

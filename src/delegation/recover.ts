@@ -2,13 +2,13 @@
 import * as Effect from "effect/Effect"
 import * as Struct from "effect/Struct"
 import { type Evidence, noEvidence } from "./Evidence.ts"
-import { ChildInterrupted, type StorageFailed } from "./errors.ts"
+import { ChildCancelled, ChildInterrupted, type StorageFailed } from "./errors.ts"
 import { type Branch, type Journal, WorkerBranch } from "./Journal.ts"
 import { errorResult, type Outcome } from "./Result.ts"
 import { withEvidenceIn } from "./Steps.ts"
 import { progressOf, storeEnding } from "./settle.ts"
 import { lookUp, type Tree } from "./Tree.ts"
-import { isActive } from "./Worker.ts"
+import { isActive, type StoppedBy } from "./Worker.ts"
 import type { Merge } from "./Workspace.ts"
 
 /** What a turn that began at `since` has stored of its evidence, with that of the turns below it. */
@@ -29,12 +29,14 @@ export const storedEvidence: (
 export const interruptedOutcome: (
   journal: Journal,
   worker: WorkerBranch,
-  merge?: Merge
-) => Effect.Effect<Outcome, StorageFailed> = Effect.fnUntraced(function* (journal, worker, merge) {
+  merge?: Merge,
+  by?: StoppedBy
+) => Effect.Effect<Outcome, StorageFailed> = Effect.fnUntraced(function* (journal, worker, merge, by) {
   const stored = yield* journal.outcome(worker.line, worker.row.turn)
   if (stored !== undefined) return stored
   const evidence = yield* storedEvidence(journal, worker, worker.row.turn, worker.row.started_at)
-  return errorResult(new ChildInterrupted({ child: progressOf(worker, { evidence, merge }) }))
+  const child = progressOf(worker, { evidence, merge })
+  return errorResult(by === undefined ? new ChildInterrupted({ child }) : new ChildCancelled({ by, child }))
 })
 
 /** What has become of the change in a dead turn's copy. */
@@ -51,8 +53,8 @@ export const reclaim = (
 }
 
 /** Ends the turns of a branch and those below it that no process runs. The root is told of its own workers', once each. Needs `atomically`. */
-export const endOrphans: (tree: Tree, top: Branch) => Effect.Effect<number, StorageFailed> = Effect.fnUntraced(
-  function* (tree, top) {
+export const endOrphans: (tree: Tree, top: Branch, by?: StoppedBy) => Effect.Effect<number, StorageFailed> =
+  Effect.fnUntraced(function* (tree, top, by) {
     const { journal } = tree
     const active = [...(top instanceof WorkerBranch ? [top] : []), ...top.descendants()].filter(({ row }) =>
       isActive(row)
@@ -60,21 +62,20 @@ export const endOrphans: (tree: Tree, top: Branch) => Effect.Effect<number, Stor
     const running = new Set(active.length === 0 ? [] : tree.runsOf((run) => !run.hasEnded).map(({ branch }) => branch))
     const orphans = active.filter((worker) => !running.has(worker))
     for (const worker of orphans) {
-      const outcome = yield* interruptedOutcome(journal, worker, yield* reclaim(tree, worker))
+      const outcome = yield* interruptedOutcome(journal, worker, yield* reclaim(tree, worker), by)
       yield* storeEnding(tree, worker, { outcome, isMailed: worker.parent === journal.root })
     }
     if (orphans.length === 0) return 0
     const warning = Effect.logWarning(`recovered ${orphans.length} turns that a dead process left open`)
     yield* Effect.annotateLogs(warning, { root: tree.id, kind: "ChildInterrupted", status: "interrupted" })
     return orphans.length
-  }
-)
+  })
 
-/** With checkpoints, a dead process's turns wait to be continued. This ends those of a branch instead, and counts them. */
-export const giveUpOn = (tree: Tree, top: Branch): Effect.Effect<number> =>
+/** With checkpoints, a dead process's turns wait to be continued. This ends those of a branch instead, as cancelled if `by` says so, and counts them. */
+export const giveUpOn = (tree: Tree, top: Branch, by?: StoppedBy): Effect.Effect<number> =>
   tree.runtime.checkpoints
     ? Effect.catchAll(
-        tree.atomically(() => endOrphans(tree, top)),
+        tree.atomically(() => endOrphans(tree, top, by)),
         (error) => Effect.as(Effect.logError(error.message), 0)
       )
     : Effect.succeed(0)

@@ -19,7 +19,7 @@ export const cancel: (asker: Caller, address: string, by?: StoppedBy) => Effect.
       tree.runsOf((run) => run.branch === worker && !run.hasEnded),
       by
     )
-    yield* giveUpOn(tree, worker)
+    yield* giveUpOn(tree, worker, "operator")
     return { id: worker.row.id, status: worker.row.status }
   })
 

@@ -7,8 +7,7 @@ export const tables = `
     root text PRIMARY KEY,
     epoch bigint NOT NULL,
     seq bigint NOT NULL DEFAULT 0,
-    holder text NOT NULL,
-    active_at timestamptz NOT NULL DEFAULT now()
+    holder text NOT NULL
   );
   CREATE TABLE IF NOT EXISTS subagent_logs (
     root text,
@@ -64,7 +63,7 @@ export const statementsFor = ({ name: holder, hasLease, leaseOf }: Holder) => {
   const fenced = (name: string, change: string) => {
     const text = `
       WITH owned AS (
-        UPDATE subagent_roots SET seq = $5, active_at = now()
+        UPDATE subagent_roots SET seq = $5
         WHERE root = $1 AND holder = $2 AND epoch = $4 AND seq < $5 AND ${hasLease}
         RETURNING root, epoch, seq
       ), change AS (${change})

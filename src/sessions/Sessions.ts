@@ -81,7 +81,9 @@ export const makeSessions = (home: Home, onRelease?: (rootId: string) => void): 
           // Since it was opened, someone can have removed the directory, and another process can have made it again.
           const dir = rootDir(home, id)
           return Effect.flatMap(
-            onDisk(dir, () => (holdsLock(lockPath(dir)) ? readRootMeta(dir, id) : undefined)),
+            onDisk(dir, () =>
+              (home.shared ? exists(dir) : holdsLock(lockPath(dir))) ? readRootMeta(dir, id) : undefined
+            ),
             (stored) => (stored ? work(stored, tree) : Effect.zipRight(trees.close(id, "close"), use(id, fresh, work)))
           )
         })
@@ -111,8 +113,9 @@ export const makeSessions = (home: Home, onRelease?: (rootId: string) => void): 
         return meta
       }),
     serve: (host, options, workspace) =>
-      Effect.map(makeDelegation({ host, store: fileStore, workspace, idleLimit }, options), ({ delegation, trees }) =>
-        rootsOf(delegation, trees)
+      Effect.map(
+        makeDelegation({ host, store: home.shared?.store ?? fileStore, workspace, idleLimit }, options),
+        ({ delegation, trees }) => rootsOf(delegation, trees)
       )
   }
 }

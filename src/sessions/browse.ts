@@ -36,8 +36,8 @@ export interface WorkerView extends View<WorkerBranch> {
 
 export interface SessionView extends View {
   readonly meta: Meta
-  /** The pid of the live process that owns it. */
-  readonly owner: number | undefined
+  /** The pid of the live process that owns it, or the address of that node. */
+  readonly owner: number | string | undefined
   readonly usage: Usage
 }
 
@@ -81,8 +81,8 @@ export const listSessions = (home: Home): Effect.Effect<ReadonlyArray<Listed>, S
 export const hasSession = (home: Home, id: string): Effect.Effect<boolean, StorageFailed> =>
   onDisk(sessionsFolder(home), () => isRootId(id) && exists(rootDir(home, id)))
 
-export const ownerOf = (home: Home, id: string): Effect.Effect<number | undefined, StorageFailed> =>
-  onDisk(rootDir(home, id), () => lockOwner(lockPath(rootDir(home, id))))
+export const ownerOf = (home: Home, id: string): Effect.Effect<SessionView["owner"], StorageFailed> =>
+  home.shared?.ownerOf(id) ?? onDisk(rootDir(home, id), () => lockOwner(lockPath(rootDir(home, id))))
 
 const viewOf = <B extends Branch>(journal: Journal, branch: B, isOwned: boolean): View<B> => ({
   journal,
@@ -107,7 +107,7 @@ export const readSession: (home: Home, id: string) => Effect.Effect<SessionView,
     const dir = rootDir(home, id)
     const meta = yield* onDisk(dir, () => readRootMeta(dir, id))
     const owner = yield* ownerOf(home, id)
-    const journal = yield* openJournal(readersStore(), meta)
+    const journal = yield* openJournal(readersStore(home.shared?.store), meta)
     return { meta, owner, usage: journal.root.usage, ...viewOf(journal, journal.root, owner !== undefined) }
   }
 )

@@ -90,13 +90,16 @@ export const fileStore: Store = {
 
 /**
  * For looking at a session that another process may be writing. What is written to it stays in memory, so a session
- * of an older format can be read as if it had been migrated.
+ * of an older format can be read as if it had been migrated. A log that has no file is read from `shared`.
  */
-export const readersStore = (): Store => {
+export const readersStore = (shared?: Store): Store => {
   const written = memoryStore()
   const removed = new Set<string>()
   const onFile = (log: LogId): Effect.Effect<ReadonlyArray<string>, StorageFailed> =>
-    onDisk(pathOf(log), () => (removed.has(pathOf(log)) ? [] : readLines(pathOf(log), false)))
+    Effect.flatMap(
+      onDisk(pathOf(log), () => (removed.has(pathOf(log)) ? [] : readLines(pathOf(log), false))),
+      (lines) => (lines.length === 0 && shared !== undefined ? shared.read(log) : Effect.succeed(lines))
+    )
   return {
     read: (log) => Effect.zipWith(onFile(log), written.read(log), (stored, added) => stored.concat(added)),
     append: written.append,

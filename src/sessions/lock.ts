@@ -1,4 +1,6 @@
+import { hash } from "node:crypto"
 import { readFileSync, readlinkSync, renameSync, symlinkSync, unlinkSync } from "node:fs"
+import { hostname } from "node:os"
 import { codeOf } from "../delegation/text.ts"
 import { unlessGone } from "./disk.ts"
 
@@ -12,8 +14,20 @@ const startOf = (pid: number): string | undefined => {
   }
 }
 
-/** This process, as a holder of locks. */
-export const me: string = `${process.pid}-${startOf(process.pid) ?? ""}`
+const thisProcess = `${process.pid}-${startOf(process.pid) ?? ""}`
+
+/** This process, as a holder of locks. In a cluster's home, `@` and its node or its machine follow. */
+export let me: string = thisProcess
+
+let isNodeGone = (_node: number): boolean => false
+
+const thisMachine = (): string => `m${hash("sha256", hostname()).slice(0, 12)}`
+
+/** For a process that uses a cluster's home, as a node or a visitor. Call it before any lock is taken. */
+export const shareLocks = (node: number | undefined, isGone: (node: number) => boolean): void => {
+  me = `${thisProcess}@${node ?? thisMachine()}`
+  isNodeGone = isGone
+}
 
 export const pidOf = (holder: string): number => Number.parseInt(holder, 10)
 
@@ -27,10 +41,12 @@ const hasProcess = (pid: number): boolean => {
 
 /** When in doubt a holder is alive, since two owners are worse than none. */
 export const isAlive = (holder: string): boolean => {
+  const [name, place] = holder.split("@")
+  if (place !== undefined && place !== thisMachine()) return holder === me || !isNodeGone(Number(place))
   const pid = pidOf(holder)
   if (!hasProcess(pid)) return false
   const start = startOf(pid)
-  return start === undefined || holder === `${pid}-${start}`
+  return start === undefined || name === `${pid}-${start}`
 }
 
 /** A lock is a symbolic link, since making one is atomic and stores its holder in the same step. */

@@ -70,6 +70,8 @@ const lockDirectory = (home: Home, dir: string, mayCreate: boolean): { isNew: bo
   if (!mayCreate && !exists(dir)) return undefined
   home.prepare()
   const isNew = mayCreate && makeIfAbsent(dir)
+  // In a cluster, the store's claim decides.
+  if (home.shared !== undefined) return { isNew, locked: { _tag: "Taken" } }
   const locked = unlessGone(() => takeLock(lockPath(dir)))
   if (locked !== undefined) return { isNew, locked }
   return mayCreate && !exists(dir) ? lockDirectory(home, dir, mayCreate) : undefined
@@ -134,6 +136,8 @@ export const deleteRoot: (home: Home, id: string) => Effect.Effect<void, ClaimEr
 ) {
   yield* Effect.catchAll(sweepTrash(home), (error) => Effect.logWarning(error.message))
   const { dir } = yield* lock(home, id, false)
+  // The logs go first, so that no later session of this id can find them.
+  yield* home.shared?.drop(dir) ?? Effect.void
   const aside = yield* onDisk(dir, () => {
     unindex(home, { id, dir })
     return moveToTrash(home, dir)

@@ -42,7 +42,9 @@ export interface Catalog {
 /** No event marks the start or the end of a root's turn, so its owner is asked. */
 const withState: (home: Home, summary: Summary) => Effect.Effect<Summary> = Effect.fnUntraced(
   function* (home, summary) {
-    const silent = () => ({ message: `Its owner, process ${summary.owner}, does not answer.` })
+    const silent = () => ({
+      message: `Its owner, ${home.shared ? "node" : "process"} ${summary.owner}, does not answer.`
+    })
     const asked = yield* Effect.either(within(askOwner(home, { type: "status", session_id: summary.id }), 2000, silent))
     if (Either.isLeft(asked)) return { ...summary, problem: asked.left.message }
     const { turns = [], running } = asked.right ?? {}

@@ -24,7 +24,7 @@ export const makeOrders: (
     /** The turn will run here, and whoever started it from the page can answer it there. */
     const prepareTurn = Effect.fnUntraced(function* (sessionId: string, address: string) {
       const session = yield* readSession(agent.home, sessionId)
-      if (session.owner !== undefined) return
+      if (session.owner !== undefined || agent.home.shared !== undefined) return
       yield* checkModel(agent.settings, workerIn(session, address)?.row.model ?? agent.settings.model)
       yield* Scope.extend(agent.attend(sessionId, { mayWiden: true }), scope)
     })

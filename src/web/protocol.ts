@@ -21,7 +21,7 @@ export interface Summary {
   readonly workspace?: string
   readonly tier?: string
   /** A pid. */
-  readonly owner?: number | undefined
+  readonly owner?: number | string | undefined
   /** When the root's turn began, if it has one. */
   readonly turn_started_at?: number | undefined
   readonly usage: Usage

@@ -34,6 +34,13 @@ export const remove = (path: string): Effect.Effect<void, SnapshotFailed> =>
 
 export const writeLease = (slot: string, lease: Lease): void => replace(`${slot}.json`, JSON.stringify(lease))
 
+/** False once another process has found its holder gone and saved its change, as of a node that was frozen. */
+export const hasLease = (slot: string, { holder, turn, origin }: Lease): boolean =>
+  (readRecords(`${slot}.json`) as Array<Lease>).some(
+    (found) =>
+      found.holder === holder && found.origin.store === origin.store && found.turn.line.join() === turn.line.join()
+  )
+
 export const endLease = (slot: string): void => rmSync(`${slot}.json`, { force: true })
 
 /** A slot is a numbered folder with one copy in it. */

@@ -11,7 +11,7 @@ import { type Held, isWaiting, readHeld, saveHeld, summaryOf } from "./Held.ts"
 import { type Landing, land } from "./land.ts"
 import { Manifest } from "./Manifest.ts"
 import { maxFileBytes, mebibyte } from "./objects.ts"
-import { endLease, type Lease, type Pool, remove, writeLease } from "./Pool.ts"
+import { endLease, hasLease, type Lease, type Pool, remove, writeLease } from "./Pool.ts"
 import { absolute, named, toText } from "./paths.ts"
 import type { Snapshots } from "./Snapshots.ts"
 
@@ -39,16 +39,28 @@ const tooLarge = (paths: ReadonlyArray<string>): SnapshotFailed =>
     fix: 'The rest of the change is held. To make such a file, delegate with isolation "none"'
   })
 
+const takenOver = new SnapshotFailed({ problem: "Another process has taken over this copy", fix: "Its change is held" })
+
 export const makeWorkingCopy = (snapshots: Snapshots, slot: string, first: Lease, parent: Site): WorkingCopy => {
   const { origin, turn } = first
   let lease = first
   let base: Entries = first.base === undefined ? new Map() : new Manifest(first.site, first.base).entries
 
+  const isLeased = attempt(() => hasLease(slot, lease))
+  const requireLease = Effect.filterOrFail(
+    isLeased,
+    (is) => is,
+    () => takenOver
+  )
+
   const amend: WorkingCopy["amend"] = (update) =>
-    attempt(() => {
-      writeLease(slot, { ...lease, ...update })
-      lease = { ...lease, ...update }
-    })
+    Effect.zipRight(
+      requireLease,
+      attempt(() => {
+        writeLease(slot, { ...lease, ...update })
+        lease = { ...lease, ...update }
+      })
+    )
 
   const look = (site: Site): Step<Manifest> => snapshots.exclusively(site, (recorder) => recorder.look(site))
 
@@ -69,6 +81,7 @@ export const makeWorkingCopy = (snapshots: Snapshots, slot: string, first: Lease
 
   /** Moves the change to the worker's record, unless it is there already. */
   const save = Effect.gen(function* () {
+    yield* requireLease
     const { site } = lease
     const earlier = yield* attempt(() => readHeld(origin, turn.line))
     if (lease.base === undefined && earlier !== undefined) return { held: earlier, oversize: [] }
@@ -134,6 +147,7 @@ export const makeWorkingCopy = (snapshots: Snapshots, slot: string, first: Lease
     Effect.suspend(() => (lease.base === undefined ? Effect.void : hold)).pipe(
       Effect.zipRight(Effect.catchAllCause(tidy(extras), () => remove(slot))),
       Effect.zipRight(attempt(() => endLease(slot))),
+      Effect.whenEffect(isLeased),
       Effect.catchAll((error) => Effect.zipRight(Effect.logError(error.message), Effect.ignore(amend({ holder: "" }))))
     )
 

@@ -144,11 +144,11 @@ it.scoped("another task, a cancel or a delete ends what waits to be continued", 
     const names = ["a", "b", "c"]
     const plan: Plan = { top: [names.map((name) => delegate("slow", { name }))], slow: [[work("hang")]] }
     const { delegation, names: logs } = yield* stalled(plan, { parallel: 3 })
-    expect((yield* delegation.cancel("root", "a")).status).toBe("interrupted")
+    expect((yield* delegation.cancel("root", "a")).status).toBe("cancelled")
     yield* delegation.delete("root", "b")
     expect((yield* delegation.list("root")).workers).toMatchObject([{ name: "c", status: "running" }, { name: "a" }])
     yield* Effect.zipRight(delegation.turn("root", "other", { taskId: "u" }), quiesce)
-    expect((yield* delegation.list("root")).workers.map(({ status }) => status)).toEqual(["interrupted", "interrupted"])
+    expect((yield* delegation.list("root")).workers.map(({ status }) => status)).toEqual(["interrupted", "cancelled"])
     expect([...logs].filter((name) => name.endsWith(".transcript"))).toEqual([])
   })
 )

@@ -31,9 +31,14 @@ const useLive = (sessionId: string): Live => {
 const factsOf = ({ id, workspace, tier, owner, workers, usage }: Summary): ReadonlyArray<string> =>
   workspace === undefined
     ? []
-    : [id, workspace, tier, owner && `process ${owner}`, counted(workers, "worker"), spending(usage)].flatMap((fact) =>
-        fact ? [fact] : []
-      )
+    : [
+        id,
+        workspace,
+        tier,
+        owner && `${typeof owner === "number" ? "process" : "node"} ${owner}`,
+        counted(workers, "worker"),
+        spending(usage)
+      ].flatMap((fact) => (fact ? [fact] : []))
 
 export const Session = ({ id }: { id: string }): VNode => {
   const live = useLive(id)
