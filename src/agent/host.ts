@@ -15,6 +15,7 @@ import type { Meta } from "../sessions/Meta.ts"
 import type { Sessions } from "../sessions/Sessions.ts"
 import { bash } from "../tools/bash.ts"
 import type { ToolsFor } from "../tools/index.ts"
+import { type Jobs, makeJobs } from "../tools/Jobs.ts"
 import { makeSeen } from "../tools/Seen.ts"
 import { recordsOf } from "../workspace/Held.ts"
 import { storeOf } from "../workspace/Snapshots.ts"
@@ -73,11 +74,12 @@ export const bundledHost = ({
   /** The round that gave each answer, until its turn is reflected on. */
   const answers = new WeakMap<Message, Exchange>()
 
-  const work = (turn: Turn, meta: Meta) => {
+  const work = (turn: Turn, meta: Meta, jobs: Jobs) => {
     const caller = { ...callerOf(turn), deadline: turn.deadline }
     const policy = changes.policyFor({ ...meta, tier: turn.session.tier })
     const instructions = systemPrompt(briefingOf(meta), policy, turn)
-    const tools = makeToolbox(turn, toolsFor(policy, turn.role), policy, sandbox, changes.trackFor(meta, turn))
+    const context = { policy, sandbox, jobs, track: changes.trackFor(meta, turn) }
+    const tools = makeToolbox(turn, toolsFor(policy, turn.role), context)
     const toolbox = policy.copy === undefined ? tools : onceReady(tools, changes.ready(meta))
     const everyRound: Omit<ModelRequest, "messages" | "tools"> = {
       ...caller,
@@ -120,10 +122,11 @@ export const bundledHost = ({
       if (fact.kind === "command") exit_code = fact.exit_code
       return turn.witness(fact)
     }
-    const context = { policy, sandbox, track: changes.trackFor(meta, turn), seen: makeSeen(), witness }
+    const jobs = yield* makeJobs(sandbox)
+    const context = { policy, sandbox, jobs, track: changes.trackFor(meta, turn), seen: makeSeen(), witness }
     const output = yield* bash.run({ command, timeout_s: maxSeconds }, context)
     return { exit_code, output }
-  })
+  }, Effect.scoped)
 
   const reflect = Effect.fnUntraced(function* (reflection: Reflection) {
     const meta = yield* metaOf(reflection.session.id)
@@ -142,7 +145,11 @@ export const bundledHost = ({
     get: sessions.get,
     create: sessions.create,
     delete: sessions.delete,
-    runTurn: (turn) => Effect.flatMap(metaOf(turn.session.id), (meta) => work(turn, meta)),
+    // Background commands are dead before the answer is checked, and before a private copy is merged.
+    runTurn: (turn) =>
+      Effect.flatMap(metaOf(turn.session.id), (meta) =>
+        Effect.scoped(Effect.flatMap(makeJobs(sandbox), (jobs) => work(turn, meta, jobs)))
+      ),
     reflect: (turn) => (settings.memory && hasLessons(turn) ? reflect(turn) : undefined),
     forget: (rootId, line) =>
       Effect.zipRight(

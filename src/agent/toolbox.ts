@@ -7,12 +7,10 @@ import type { ToolDefinition } from "../delegation/Tool.ts"
 import { clip, messageOf } from "../delegation/text.ts"
 import { toolDefinitions } from "../delegation/tools.ts"
 import type { SnapshotFailed } from "../delegation/Workspace.ts"
-import type { Policy } from "../sandbox/Policy.ts"
 import { inCopy } from "../sandbox/privateCopy.ts"
-import type { Sandbox } from "../sandbox/Sandbox.ts"
 import { asideMark } from "../tools/content.ts"
 import { makeSeen, type Seen } from "../tools/Seen.ts"
-import type { Track, WorkTool } from "../tools/WorkTool.ts"
+import type { ToolContext, WorkTool } from "../tools/WorkTool.ts"
 import { makeNestedInstructions } from "./instructions.ts"
 import { ourToolName, similarTool } from "./toolNames.ts"
 
@@ -48,10 +46,9 @@ const failure = (error: string, message: string): Output => ({ text: JSON.string
 export const makeToolbox = (
   turn: Turn,
   available: ReadonlyArray<WorkTool>,
-  policy: Policy,
-  sandbox: Sandbox["Type"],
-  track: Track
+  context: Pick<ToolContext, "policy" | "sandbox" | "track" | "jobs">
 ): Toolbox => {
+  const { policy } = context
   const workTools = available.filter((tool) => allows(turn.role, tool.definition.name))
   const definitions = [...workTools, ...turn.tools].map((tool) => tool.definition)
   const known = makeSeen()
@@ -92,7 +89,7 @@ export const makeToolbox = (
       }
     }
     return Effect.match(
-      work.run(args, { policy: { ...policy, grants: turn.grants() }, sandbox, track, seen, witness: turn.witness }),
+      work.run(args, { ...context, policy: { ...policy, grants: turn.grants() }, seen, witness: turn.witness }),
       {
         onSuccess: (text) => ({ text: instructions ? `${text}\n${asideMark}\n${instructions}` : text, failed: false }),
         onFailure: (error) => failure(error._tag, error.message)

@@ -6,26 +6,28 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
+import type * as Scope from "effect/Scope"
 import { fencedArguments, unfencedArguments, withStandIns } from "./bubblewrap.ts"
 import { detectEnforcer, type Enforcer, type NoEnforcer } from "./Enforcer.ts"
 import { passedEnv } from "./environment.ts"
 import { explain, makeExcerpt } from "./explain.ts"
 import { type Fence, fenceOf, openFence } from "./Fence.ts"
 import { guard } from "./guard.ts"
+import { type Loopback, openLoopback } from "./loopback.ts"
 import { macEnvironment } from "./macEnvironment.ts"
 import { hasNetwork, isFenced, type Policy } from "./Policy.ts"
 import { attempt, findProgram, type SandboxFailed, systemFolders } from "./programs.ts"
 import { seatbeltArguments } from "./seatbelt.ts"
 import { socketMasks, socketShield, socketsGranted } from "./sockets.ts"
-import { type Launch, reportNamespace, supervise } from "./supervise.ts"
+import { type Launch, reportNamespace, supervise, type Watcher } from "./supervise.ts"
 import { goFlags } from "./toolchains.ts"
 import { ordered } from "./zones.ts"
 
-export interface Command {
+export interface Command extends Watcher {
   readonly policy: Policy
   readonly script: string
-  /** Output and errors, in the order written. */
-  readonly onOutput: (chunk: Buffer) => void
+  /** Where it is without the network, it joins this one, and does not get its own. */
+  readonly loopback?: Loopback | undefined
   /** The real path to start in, as the command sees it. The default is the workspace. */
   readonly cwd?: string | undefined
   /** Hears, once the command has ended, of each thing that the fence stopped or put back, and what to do about it. */
@@ -58,16 +60,17 @@ const fencedEnv = (policy: Policy): NodeJS.ProcessEnv => ({
 })
 
 const inBubblewrap = (
-  { policy, script, cwd = policy.workspace }: Command,
+  { policy, script, cwd = policy.workspace, loopback }: Command,
   enforcer: Enforcer,
   fence: Fence
 ): Launch => {
   const { path, hasOverlays, landlock } = enforcer
   const network = hasNetwork(policy)
   const masked = { ...fence, zones: ordered([...fence.zones, ...socketMasks(landlock, policy, fence)]) }
-  const mounts = fencedArguments(withStandIns(masked, network, hasOverlays), network)
+  const mounts = fencedArguments(withStandIns(masked, network, hasOverlays), network || loopback !== undefined)
+  const start = [...(network ? [] : (loopback?.enter ?? [])), path, ...reportNamespace, "--chdir", cwd]
   return {
-    argv: [path, ...reportNamespace, "--chdir", cwd, ...mounts, ...socketShield(landlock, policy), ...shell(script)],
+    argv: [...start, ...mounts, ...socketShield(landlock, policy), ...shell(script)],
     // Bubblewrap itself runs unfenced, so it must not find a library by a path relative to the workspace.
     cwd: "/",
     env: { ...fencedEnv(policy), TMPDIR: policy.workspace === "/tmp" ? policy.scratch : "/tmp" }
@@ -91,7 +94,7 @@ const make = Effect.fnUntraced(function* (folders: ReadonlyArray<string>) {
     // Without bubblewrap, the command would meet the shared checkout where its copy should be.
     const found = command.policy.copy?.isBound ? yield* enforcer : Option.getOrUndefined(yield* Effect.option(enforcer))
     const launch = yield* attempt(() => unfenced(command, found))
-    return yield* supervise(launch, command.policy.sessionDir, command.onOutput)
+    return yield* supervise(launch, command.policy.sessionDir, command)
   }, Effect.scoped)
 
   const runFenced = Effect.fnUntraced(function* (command: Command) {
@@ -112,10 +115,13 @@ const make = Effect.fnUntraced(function* (folders: ReadonlyArray<string>) {
       excerpt.add(chunk)
       onOutput(chunk)
     }
-    return yield* Effect.onExit(Effect.scoped(supervise(launch, policy.sessionDir, hear)), (exit) => {
-      const hasSucceeded = Exit.isSuccess(exit) && exit.value === 0
-      return Effect.forEach(explain({ policy, fence, script, cwd, output: excerpt.text(), hasSucceeded }), onRefusal)
-    })
+    return yield* Effect.onExit(
+      Effect.scoped(supervise(launch, policy.sessionDir, { ...command, onOutput: hear })),
+      (exit) => {
+        const hasSucceeded = Exit.isSuccess(exit) && exit.value === 0
+        return Effect.forEach(explain({ policy, fence, script, cwd, output: excerpt.text(), hasSucceeded }), onRefusal)
+      }
+    )
   }, Effect.scoped)
 
   const run = (command: Command) =>
@@ -124,7 +130,14 @@ const make = Effect.fnUntraced(function* (folders: ReadonlyArray<string>) {
       isFenced(command.policy) ? runFenced(command) : runUnfenced(command)
     )
 
-  return { enforcer, run }
+  const loopbackFor = (policy: Policy) =>
+    isFenced(policy) && !hasNetwork(policy)
+      ? Effect.flatMap(enforcer, ({ name, path }) =>
+          name === "bubblewrap" ? openLoopback(path) : Effect.succeed(undefined)
+        )
+      : Effect.succeed(undefined)
+
+  return { enforcer, run, loopbackFor }
 })
 
 export class Sandbox extends Context.Tag("effect-subagent/Sandbox")<
@@ -134,6 +147,10 @@ export class Sandbox extends Context.Tag("effect-subagent/Sandbox")<
     readonly enforcer: Effect.Effect<Enforcer, NoEnforcer>
     /** Runs a shell script in the workspace, to its exit code. However it ends, its processes are dead by then. */
     readonly run: (command: Command) => Effect.Effect<number, NoEnforcer | SandboxFailed>
+    /** What commands need in order to reach each other, if they would otherwise each have a network of their own. */
+    readonly loopbackFor: (
+      policy: Policy
+    ) => Effect.Effect<Loopback | undefined, NoEnforcer | SandboxFailed, Scope.Scope>
   }
 >() {
   /** Takes the enforcer from one of `folders`, which no workspace may contain. */

@@ -188,7 +188,7 @@ export const explain = (ended: Ended): ReadonlyArray<string> => {
       : []),
     ...(!isOnline && !shows(signs.network) && shows(signs.loopback)
       ? [
-          `The sandbox gives commands no network, so they reach only a server that the same command starts. Do that, or ${remedy}`
+          `The sandbox gives commands no network, so they reach only a server that the same command starts, or bash with background: true. Do that, or ${remedy}`
         ]
       : []),
     ...(isOnline && shows(signs.login)

@@ -42,13 +42,22 @@ const worthWaitingFor = (group: number): ReadonlyArray<Process> => {
   return members.filter((member) => member.name !== "bwrap" && (member === shell || !member.ignoresInterrupt))
 }
 
+const hasMoreThanWatcher = (group: number, ifUnknown: boolean): Effect.Effect<boolean> =>
+  capture("/usr/bin/pgrep", ["-g", String(group)]).pipe(
+    Effect.match({ onFailure: () => ifUnknown, onSuccess: ({ stdout }) => stdout.trim().includes("\n") })
+  )
+
+/** Whether a shell that has exited left anything running. The `first` process of a namespace adopts all of that. */
+export const hasOrphans = (group: number, first: number | undefined): Effect.Effect<boolean> =>
+  first === undefined
+    ? hasMoreThanWatcher(group, false)
+    : Effect.try(() => readFileSync(`/proc/${first}/task/${first}/children`, "latin1").split(" ")).pipe(
+        Effect.match({ onFailure: () => false, onSuccess: (pids) => pids.some((pid) => livingProcess(Number(pid))) })
+      )
+
 /** Gives a test of whether the group is still at work. Without `/proc`, it is until only its watcher is left. */
 const watchGroup = (group: number): Effect.Effect<boolean> => {
-  if (process.platform !== "linux") {
-    return capture("/usr/bin/pgrep", ["-g", String(group)]).pipe(
-      Effect.match({ onFailure: () => true, onSuccess: ({ stdout }) => stdout.trim().includes("\n") })
-    )
-  }
+  if (process.platform !== "linux") return hasMoreThanWatcher(group, true)
   const awaited = worthWaitingFor(group)
   return Effect.sync(() => awaited.some(({ pid }) => livingProcess(pid)))
 }

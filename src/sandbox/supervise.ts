@@ -7,13 +7,20 @@ import { join } from "node:path"
 import { setTimeout as delay } from "node:timers/promises"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import { interruptGroup, livingProcess, signalGroup } from "./interrupt.ts"
+import { hasOrphans, interruptGroup, livingProcess, signalGroup } from "./interrupt.ts"
 import { attempt, capture, findProgram, SandboxFailed, sandboxFailed } from "./programs.ts"
 
 export interface Launch {
   readonly argv: ReadonlyArray<string>
   readonly cwd: string
   readonly env: NodeJS.ProcessEnv
+}
+
+export interface Watcher {
+  /** Output and errors, in the order written. */
+  readonly onOutput: (chunk: Buffer) => void
+  /** Runs between the shell's exit and the killing of what it left running, with a test of whether there is any. */
+  readonly afterExit: (areLeft: Effect.Effect<boolean>) => Effect.Effect<void>
 }
 
 /** Arguments with which bubblewrap tells us the first process of its namespace. */
@@ -68,16 +75,16 @@ const start = ({ argv, cwd, env }: Launch, output: number) => {
     child.on("error", (error) => resolve(sandboxFailed(error)))
     child.on("exit", (code, signal) => resolve(Effect.succeed(code ?? 128 + system.signals[signal ?? "SIGKILL"])))
   })
+  const first = (): number | undefined => Number(/"child-pid": (\d+)/.exec(report)?.[1]) || undefined
   const stop = async () => {
     const { pid } = child
     if (pid === undefined) return
     signalGroup(pid, "SIGKILL")
     await closed
     // The kernel lets the first process of a namespace end only after all the others have.
-    const first = /"child-pid": (\d+)/.exec(report)?.[1]
-    while (first !== undefined && livingProcess(Number(first))) await delay(1)
+    for (const init = first(); init !== undefined && livingProcess(init); ) await delay(1)
   }
-  return { pid: child.pid, exited, stop }
+  return { pid: child.pid, exited, first, stop }
 }
 
 /**
@@ -87,14 +94,15 @@ const start = ({ argv, cwd, env }: Launch, output: number) => {
 export const supervise: (
   launch: Launch,
   folder: string,
-  onOutput: (chunk: Buffer) => void
-) => Effect.Effect<number, SandboxFailed, Scope.Scope> = Effect.fnUntraced(function* (launch, folder, onOutput) {
-  const output = yield* outputPipe(folder, onOutput)
-  const { pid, exited } = yield* Effect.acquireRelease(
+  watcher: Watcher
+) => Effect.Effect<number, SandboxFailed, Scope.Scope> = Effect.fnUntraced(function* (launch, folder, watcher) {
+  const output = yield* outputPipe(folder, watcher.onOutput)
+  const { pid, exited, first } = yield* Effect.acquireRelease(
     attempt(() => start(launch, output)),
     ({ stop }) => Effect.promise(stop)
   )
   return yield* Effect.flatten(Effect.promise(() => exited)).pipe(
+    Effect.tap(() => (pid === undefined ? Effect.void : watcher.afterExit(hasOrphans(pid, first())))),
     Effect.onInterrupt(() => (pid === undefined ? Effect.void : interruptGroup(pid)))
   )
 })

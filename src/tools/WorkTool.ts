@@ -10,6 +10,7 @@ import type { SnapshotFailed } from "../delegation/Workspace.ts"
 import type { Policy } from "../sandbox/Policy.ts"
 import type { Sandbox } from "../sandbox/Sandbox.ts"
 import { type ToolError, WorkspaceMissing } from "./errors.ts"
+import type { Jobs } from "./Jobs.ts"
 import type { Seen } from "./Seen.ts"
 import { withSimilarPath } from "./similarPath.ts"
 
@@ -26,6 +27,7 @@ export interface ToolContext {
   readonly sandbox: Sandbox["Type"]
   readonly track: Track
   readonly seen: Seen
+  readonly jobs: Jobs
   /** Hears of each edit, command and refusal. It is also called while a tool is being interrupted. */
   readonly witness: (fact: Fact) => Effect.Effect<void>
 }

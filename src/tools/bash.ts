@@ -2,15 +2,17 @@ import * as Schema from "@effect/schema/Schema"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Predicate from "effect/Predicate"
-import { Seconds } from "../delegation/Arguments.ts"
+import * as Schedule from "effect/Schedule"
+import { maxSeconds, Seconds } from "../delegation/Arguments.ts"
 import type { Convert } from "../delegation/aliases.ts"
 import { within } from "../delegation/within.ts"
 import type { Policy } from "../sandbox/Policy.ts"
+import type { Command } from "../sandbox/Sandbox.ts"
 import { readable, shown } from "./access.ts"
 import { CommandTimedOut, type ToolError } from "./errors.ts"
 import { onFile, requireFolder } from "./files.ts"
-import { makeOutput } from "./output.ts"
-import { folderAliases, maxPathLength, SystemText, type WorkTool, workTool } from "./WorkTool.ts"
+import { makeOutput, type Output } from "./output.ts"
+import { folderAliases, maxPathLength, SystemText, type ToolContext, type WorkTool, workTool } from "./WorkTool.ts"
 
 const defaultSeconds = 120
 
@@ -31,42 +33,99 @@ const folderAt = (policy: Policy, path: string): Effect.Effect<string, ToolError
     )
   )
 
+/** Each command has a shell of its own and sees no other's processes, so this one is carried out for it. */
+const killJob = /^\s*kill +(?:-\w+ +)?%(\d+)\s*$/
+
+const leftBehind =
+  "[What this command left running was killed. To keep a server up, call bash with background: true.]\n"
+
+interface Call {
+  readonly script: string
+  readonly cwd: string
+  readonly seconds: number
+  readonly output: Output
+  readonly afterExit: Command["afterExit"]
+  readonly begun?: Effect.Effect<void>
+}
+
+/** Runs a command to its exit code: fenced, snapshotted and witnessed. */
+const execute = (
+  { policy, sandbox, track, witness, jobs }: ToolContext,
+  { script, cwd, seconds, output, afterExit, begun = Effect.void }: Call
+): Effect.Effect<number, ToolError> => {
+  // Evidence has no field for the folder, and `rm -r build` would mislead without it.
+  const command = cwd === policy.workspace ? script : `cd ${quoted(shown(policy, cwd))} && ${script}`
+  const ended = (exit_code: number | null) => witness({ kind: "command", command, exit_code })
+  const onRefusal = (reason: string) => {
+    output.add(Buffer.from(`[${reason}.]\n`))
+    return witness({ kind: "refusal", tool: "bash", reason })
+  }
+  const run = Effect.uninterruptibleMask((restore) =>
+    restore(
+      sandbox.run({ policy, script, cwd, loopback: jobs.loopback(), onOutput: output.add, onRefusal, afterExit })
+    ).pipe(
+      Effect.onInterrupt(() => ended(null)),
+      Effect.tap(ended)
+    )
+  )
+  return track(
+    Effect.zipRight(
+      begun,
+      within(run, seconds * 1000, () => "late" as const)
+    )
+  ).pipe(Effect.mapError((error) => (error === "late" ? new CommandTimedOut({ seconds, output: "" }) : error)))
+}
+
+const inForeground = (context: ToolContext, script: string, cwd: string, seconds = defaultSeconds) => {
+  const output = makeOutput()
+  let note = ""
+  const afterExit = Effect.map((areLeft: boolean) => void (note = areLeft ? leftBehind : ""))
+  // Called afterwards, so that the output is read once the command has stopped.
+  const told = (): string => output.text() + note + context.jobs.news()
+  return Effect.mapBoth(execute(context, { script, cwd, seconds, output, afterExit }), {
+    onSuccess: (exitCode) => `${told()}[exit code ${exitCode}]`,
+    onFailure: (error) => (error._tag === "CommandTimedOut" ? new CommandTimedOut({ seconds, output: told() }) : error)
+  })
+}
+
+/** A job lasts while any of its processes does, so `server &` and a program that detaches itself both stay up. */
+const untilNoneIsLeft: Command["afterExit"] = (areLeft) =>
+  Effect.asVoid(Effect.repeat(areLeft, { while: (areLeft) => areLeft, schedule: Schedule.spaced("250 millis") }))
+
+const inBackground = (context: ToolContext, script: string, cwd: string, seconds = maxSeconds) => {
+  const { jobs, policy } = context
+  const started = jobs.start(policy, (output, begun) =>
+    execute(context, { script, cwd, seconds, output, begun, afterExit: untilNoneIsLeft })
+  )
+  return Effect.map(started, (id) => {
+    const advice = `[Job ${id} runs until you give your answer. Later bash results show what it prints. To stop it, run just: kill %${id}]`
+    const isRunning = jobs.isRunning(id)
+    return (jobs.news() + (isRunning ? advice : "")).trimEnd()
+  })
+}
+
 export const bash: WorkTool = workTool(
   "bash",
-  "Run a command in a new shell in the workspace, without stdin. Background processes are killed when it exits. Prefer the other tools for files.",
+  "Run a command in a new shell in the workspace, without stdin. Prefer the other tools for files.",
   Schema.Struct({
     command: SystemText(maxCommandLength),
     timeout_s: Schema.optional(Seconds(`Default ${defaultSeconds}`)),
+    background: Schema.optional(Schema.Boolean.annotations({ description: "For a server" })),
     cwd: Schema.optional(SystemText(maxPathLength))
   }),
   {
     unlisted: ["cwd"],
     aliases: {
       command: [["command", fromWords], ["cmd", fromWords], "script"],
+      background: ["run_in_background", "is_background"],
       cwd: [...folderAliases, "working_directory", "working_dir"]
     }
   },
-  Effect.fnUntraced(function* (args, { policy, sandbox, track, witness }) {
-    const { command: script, timeout_s: seconds = defaultSeconds } = args
-    const cwd = args.cwd === undefined ? policy.workspace : yield* folderAt(policy, args.cwd)
-    // Evidence has no field for the folder, and `rm -r build` would mislead without it.
-    const command = cwd === policy.workspace ? script : `cd ${quoted(shown(policy, cwd))} && ${script}`
-    const output = makeOutput()
-    const ended = (exit_code: number | null) => witness({ kind: "command", command, exit_code })
-    const onRefusal = (reason: string) => {
-      output.add(Buffer.from(`[${reason}.]\n`))
-      return witness({ kind: "refusal", tool: "bash", reason })
-    }
-    const run = Effect.uninterruptibleMask((restore) =>
-      restore(sandbox.run({ policy, script, cwd, onOutput: output.add, onRefusal })).pipe(
-        Effect.onInterrupt(() => ended(null)),
-        Effect.tap(ended)
-      )
-    )
-    const exitCode = yield* track(within(run, seconds * 1000, () => "late" as const)).pipe(
-      // Mapped afterwards, so that the output is read once the command has stopped.
-      Effect.mapError((error) => (error === "late" ? new CommandTimedOut({ seconds, output: output.text() }) : error))
-    )
-    return `${output.text()}[exit code ${exitCode}]`
+  Effect.fnUntraced(function* ({ command, timeout_s, background, cwd: folder }, context) {
+    const { policy, jobs } = context
+    const job = killJob.exec(command)?.[1]
+    if (job !== undefined) return yield* Effect.map(jobs.stop(Number(job)), () => jobs.news().trimEnd())
+    const cwd = folder === undefined ? policy.workspace : yield* folderAt(policy, folder)
+    return yield* (background ? inBackground : inForeground)(context, command, cwd, timeout_s)
   })
 )

@@ -1,17 +1,17 @@
 import { StringDecoder } from "node:string_decoder"
 import { boundary } from "../delegation/text.ts"
 
-const headLength = 10_000
-const tailLength = 20_000
-
 export interface Output {
   readonly add: (chunk: Buffer) => void
-  /** What was kept, ending in a newline unless it is empty. Call it once, after the last chunk. */
+  /** What was kept since the last call, ending in a newline unless it is empty. */
+  readonly take: () => string
+  /** The same, after the last chunk. */
   readonly text: () => string
 }
 
 /** Keeps the start and the end of a command's output, in the same memory however much there is. */
-export const makeOutput = (): Output => {
+export const makeOutput = (length = 30_000): Output => {
+  const [headLength, tailLength] = [length / 3, (length * 2) / 3]
   const decoder = new StringDecoder()
   let head: string | undefined
   let tail = ""
@@ -29,12 +29,20 @@ export const makeOutput = (): Output => {
     tail = tail.slice(excess)
   }
 
+  const take = (): string => {
+    const text = `${head ?? ""}${dropped > 0 ? `\n[… ${dropped} characters left out …]\n` : ""}${tail}`
+    head = undefined
+    tail = ""
+    dropped = 0
+    return text === "" || text.endsWith("\n") ? text : `${text}\n`
+  }
+
   return {
+    take,
     add: (chunk) => append(decoder.write(chunk)),
     text: () => {
       append(decoder.end())
-      const text = `${head ?? ""}${dropped > 0 ? `\n[… ${dropped} characters left out …]\n` : ""}${tail}`
-      return text === "" || text.endsWith("\n") ? text : `${text}\n`
+      return take()
     }
   }
 }

@@ -24,7 +24,10 @@ onLinux("without an enforcer only a fenced bash refuses, and it says what to ins
     assert.isFalse(existsSync(world.at("ran")))
     assert.deepStrictEqual(world.facts, [{ kind: "refusal", tool: "bash", reason: "bwrap is not installed" }])
     yield* world.call("write", { path: "a", content: "text" })
-    assert.strictEqual(yield* world.bash("sleep 600 & cat a", { tier: "danger-full-access" }), "text\n[exit code 0]")
+    assert.match(
+      yield* world.bash("sleep 600 & cat a", { tier: "danger-full-access" }),
+      /^text\n\[What .* was killed.*\n\[exit code 0\]$/
+    )
   })
 )
 

@@ -82,7 +82,7 @@ describeFenced("bash", () => {
       Effect.gen(function* () {
         const { bash } = yield* makeWorld()
         const { script, areAlive } = stubborn()
-        assert.strictEqual(yield* bash(script, { tier }), "[exit code 0]")
+        expect(yield* bash(script, { tier })).toMatch(/^\[What .* was killed.*background: true\.\]\n\[exit code 0\]$/)
         assert.isFalse(areAlive())
       })
     )

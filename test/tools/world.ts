@@ -7,6 +7,7 @@ import type { Policy } from "../../src/sandbox/Policy.ts"
 import { Sandbox } from "../../src/sandbox/Sandbox.ts"
 import { makeFetch } from "../../src/tools/fetch.ts"
 import { workTools } from "../../src/tools/index.ts"
+import { makeJobs } from "../../src/tools/Jobs.ts"
 import { makeSeen } from "../../src/tools/Seen.ts"
 
 const setEnv = (entries: ReadonlyArray<readonly [string, string | undefined]>) => {
@@ -70,10 +71,11 @@ export const makeWorld = Effect.fnUntraced(function* (parent = "/var/tmp", layer
   const facts: Array<Fact> = []
   const witness = (fact: Fact) => Effect.sync(() => void facts.push(fact))
   const seen = makeSeen()
+  const jobs = yield* makeJobs(sandbox)
   const call = (name: string, args: unknown, changes: Partial<Policy> = {}) =>
     [...workTools, makeFetch({})]
       .find(({ definition }) => definition.name === name)!
-      .run(args, { policy: { ...policy, ...changes }, sandbox, seen, witness, track: (work) => work })
+      .run(args, { policy: { ...policy, ...changes }, sandbox, seen, jobs, witness, track: (work) => work })
   const git = (folder: string, ...args: Array<string>) =>
     execFileSync("git", args, { cwd: at(folder), encoding: "utf8", stdio: "pipe" }).trim()
 
@@ -108,14 +110,14 @@ export const makeWorld = Effect.fnUntraced(function* (parent = "/var/tmp", layer
 export type World = Effect.Effect.Success<ReturnType<typeof makeWorld>>
 
 /** A command line that calls one tool in a process of its own. */
-export const hostCommand = (policy: Policy, name: string, args: unknown) => [
+export const hostCommand = (policy: Policy, name: string, ...calls: Array<unknown>) => [
   process.execPath,
   "--import",
   "tsx",
   join(import.meta.dirname, "../sandbox/host.ts"),
   JSON.stringify(policy),
   name,
-  JSON.stringify(args)
+  ...calls.map((args) => JSON.stringify(args))
 ]
 
 /** Waits for something that gives no event. */
