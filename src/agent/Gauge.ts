@@ -11,14 +11,21 @@ const usualRate = 4
 const highestRate = 5
 const resultRate = 3
 
+const maxImageTokens = 2500
 const leastResult = 400
 /** What a template puts around a message or a call. */
 const framing = 30
 
+/** As much text as would fill the same room. Providers count about 750 pixels to a token, and scale large images down. */
+export const imageBytesOf = (message: Message): number =>
+  message.role === "tool" && message.image
+    ? Math.min(Math.ceil((message.image.width * message.image.height) / 750), maxImageTokens) * usualRate
+    : 0
+
 const bytesOf = (message: Message): number =>
   (message.role === "assistant" ? message.calls : []).reduce(
     (size, call) => size + call.arguments.length + framing,
-    Buffer.byteLength(message.text) + framing
+    Buffer.byteLength(message.text) + imageBytesOf(message) + framing
   )
 
 const bytesIn = (messages: ReadonlyArray<Message>): number =>

@@ -1,6 +1,6 @@
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
-import type { ToolCall, ToolMessage } from "../delegation/Message.ts"
+import type { Image, ToolCall, ToolMessage } from "../delegation/Message.ts"
 import { allows, type Role } from "../delegation/Role.ts"
 import type { Turn } from "../delegation/SessionHost.ts"
 import type { ToolDefinition } from "../delegation/Tool.ts"
@@ -14,7 +14,7 @@ import type { ToolContext, WorkTool } from "../tools/WorkTool.ts"
 import { makeNestedInstructions } from "./instructions.ts"
 import { ourToolName, similarTool } from "./toolNames.ts"
 
-export type Output = Pick<ToolMessage, "text" | "failed">
+export type Output = Pick<ToolMessage, "text" | "failed" | "image">
 
 /** The tools of one turn: the work tools that its role allows, and the subagent tools that it was handed. */
 export interface Toolbox {
@@ -81,6 +81,8 @@ export const makeToolbox = (
     const work = workTools.find((tool) => tool.definition.name === name)
     if (work === undefined) return notOffered(name)
     let instructions = ""
+    let shown: Pick<Output, "image"> = {}
+    const onImage = (image: Image): void => void (shown = { image })
     const seen: Seen = {
       ...known,
       add: (real, ...glimpse) => {
@@ -89,9 +91,19 @@ export const makeToolbox = (
       }
     }
     return Effect.match(
-      work.run(args, { ...context, policy: { ...policy, grants: turn.grants() }, seen, witness: turn.witness }),
+      work.run(args, {
+        ...context,
+        policy: { ...policy, grants: turn.grants() },
+        seen,
+        onImage,
+        witness: turn.witness
+      }),
       {
-        onSuccess: (text) => ({ text: instructions ? `${text}\n${asideMark}\n${instructions}` : text, failed: false }),
+        onSuccess: (text) => ({
+          text: instructions ? `${text}\n${asideMark}\n${instructions}` : text,
+          failed: false,
+          ...shown
+        }),
         onFailure: (error) => failure(error._tag, error.message)
       }
     )

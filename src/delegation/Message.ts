@@ -23,12 +23,22 @@ export const AssistantMessage = Schema.Struct({
 })
 export type AssistantMessage = typeof AssistantMessage.Type
 
+/** `type` is a media type, and `data` is base64. */
+export const Image = Schema.Struct({
+  type: Schema.String,
+  width: Schema.Number,
+  height: Schema.Number,
+  data: Schema.String
+})
+export type Image = typeof Image.Type
+
 export const ToolMessage = Schema.Struct({
   role: Schema.Literal("tool"),
   callId: Schema.String,
   name: Schema.String,
   text: Schema.String,
-  failed: Schema.Boolean
+  failed: Schema.Boolean,
+  image: Schema.optional(Image)
 })
 export type ToolMessage = typeof ToolMessage.Type
 

@@ -1,10 +1,13 @@
 import type * as Effect from "effect/Effect"
 import type * as Either from "effect/Either"
-import type { AssistantMessage, Message } from "../delegation/Message.ts"
+import type { AssistantMessage, Image, Message } from "../delegation/Message.ts"
 import type { ToolDefinition } from "../delegation/Tool.ts"
 import type { Tokens } from "../delegation/Usage.ts"
 import type { Failure } from "./Failure.ts"
 import type { Counted } from "./prices.ts"
+
+/** A history has images only in results. Most protocols take them only from the user, so they are moved on the way. */
+export type Sent = Message & { readonly image?: Image | undefined }
 
 export interface ModelRequest {
   /** `provider/name`, or a plain name when `baseUrl` is set. */
@@ -17,7 +20,7 @@ export interface ModelRequest {
   readonly cacheKey?: string | undefined
   /** When the work will be stopped, on Effect's clock. A rate limit is waited out until then. */
   readonly deadline?: number | undefined
-  readonly messages: ReadonlyArray<Message>
+  readonly messages: ReadonlyArray<Sent>
   /** It may be empty although the history holds tool calls. */
   readonly tools: ReadonlyArray<ToolDefinition>
   /** When `tools` is empty, those of the earlier rounds. To define them again keeps a provider's cached prefix valid. */
@@ -70,6 +73,9 @@ export type Adapter = (request: ModelRequest, listener: Listener) => Call
 /** One model on one server. */
 export interface Client {
   readonly adapter: Adapter
+  readonly takesImagesInResults?: boolean
+  /** Whether the server says that the model takes no images. */
+  readonly isBlind?: () => Promise<boolean>
   /** The window in tokens, from a server that tells it. Only its first response shows which server it is. */
   readonly askWindow?: () => Promise<unknown>
 }

@@ -23,8 +23,8 @@ export interface Exchange {
 /** The keep-alive connections to one server. Redirects are not followed. */
 export interface Connections {
   post(path: string, headers: Record<string, string>, body: string, receiver: Receiver): Exchange
-  /** A JSON object about the server. It is empty if none came in a few seconds, for whatever reason. */
-  get(path: string): Promise<Fields>
+  /** A JSON object about the server. It is empty if none came in a few seconds, for whatever reason. A `query` is posted. */
+  get(path: string, query?: Fields): Promise<Fields>
   /** The `Server` header of the latest response. */
   software(): unknown
   close(): void
@@ -110,14 +110,14 @@ export const connect = async (route: Remote): Promise<Connections> => {
     return { close, linger }
   }
 
-  const get = (path: string): Promise<Fields> =>
+  const get = (path: string, query?: Fields): Promise<Fields> =>
     new Promise((resolve) => {
       const chunks: Array<Uint8Array> = []
       const end = (): void => {
         clearTimeout(timer)
         resolve(fieldsOf(parseJson(Buffer.concat(chunks).toString())))
       }
-      const asked = exchange("GET", path, authorization(route), "", {
+      const asked = exchange(query ? "POST" : "GET", path, authorization(route), query ? JSON.stringify(query) : "", {
         head() {},
         data: (chunk) => chunks.push(chunk),
         end

@@ -11,6 +11,7 @@ import { withAlternation } from "./alternation.ts"
 import { type Connections, connect } from "./Connections.ts"
 import { formsWithoutCalls } from "./caching.ts"
 import { ContextOverflow, type ModelError, ModelFailed, ModelNotConfigured } from "./errors.ts"
+import { forTheBlind, hasImages, withImages } from "./images.ts"
 import { Profile } from "./Profile.ts"
 import { endpointOf, type ModelSettings, type Route, routeOf } from "./providers.ts"
 import { type GaveUp, withRetries } from "./retry.ts"
@@ -118,7 +119,7 @@ const make = Effect.fnUntraced(function* (settings: ModelSettings) {
 
   const generator = (route: Route, client: Client, profile: Profile): Generate => {
     const throttle = remember(throttles, route.provider, () => new Throttle())
-    const adapter = withAlternation(client.adapter)
+    const adapter = withImages(withAlternation(client.adapter), client.takesImagesInResults === true)
     let isAsked = client.askWindow === undefined
     const askWindow = Effect.promise(async () => {
       const window = await client.askWindow?.()
@@ -148,7 +149,7 @@ const make = Effect.fnUntraced(function* (settings: ModelSettings) {
         }
       )
 
-    return (request) => {
+    const generate: Generate = (request) => {
       const forms = formsWithoutCalls(request, route.name)
       if (forms === undefined) return once(request)
       return Effect.flatMap(once(forms[0]), (reply) => {
@@ -157,6 +158,12 @@ const make = Effect.fnUntraced(function* (settings: ModelSettings) {
         return once(forms[1])
       })
     }
+
+    const { isBlind } = client
+    return (request) =>
+      isBlind === undefined || !hasImages(request)
+        ? generate(request)
+        : Effect.flatMap(Effect.promise(isBlind), (isSo) => generate(isSo ? forTheBlind(request) : request))
   }
 
   const check = Effect.fnUntraced(function* (model: string) {

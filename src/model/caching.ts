@@ -6,6 +6,9 @@ import { textLength } from "./history.ts"
 /** Claude caches only up to a mark, and forgets the history when `tool_choice` changes. */
 export const isClaude = (name: string): boolean => /claude/i.test(name)
 
+/** A model that only OpenAI serves. */
+export const isOpenAi = (name: string): boolean => /(^|\/)(gpt-(?!oss)|o\d)/.test(name)
+
 /** From GPT-5.6, OpenAI marks the end of a request itself, and finds a shorter prefix only at a mark of ours. */
 export const takesBreakpoints = (name: string): boolean => /(^|\/)gpt-(5\.([6-9]|\d\d)|[6-9]|\d\d(?!-turbo))/.test(name)
 

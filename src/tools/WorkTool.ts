@@ -5,6 +5,7 @@ import * as Either from "effect/Either"
 import * as Exit from "effect/Exit"
 import { argumentsOf, type Dialect } from "../delegation/Arguments.ts"
 import type { Fact } from "../delegation/Evidence.ts"
+import type { Image } from "../delegation/Message.ts"
 import type { ToolDefinition } from "../delegation/Tool.ts"
 import type { SnapshotFailed } from "../delegation/Workspace.ts"
 import type { Policy } from "../sandbox/Policy.ts"
@@ -28,6 +29,8 @@ export interface ToolContext {
   readonly track: Track
   readonly seen: Seen
   readonly jobs: Jobs
+  /** Takes the image that goes with the result. */
+  readonly onImage?: (image: Image) => void
   /** Hears of each edit, command and refusal. It is also called while a tool is being interrupted. */
   readonly witness: (fact: Fact) => Effect.Effect<void>
 }

@@ -5,6 +5,7 @@ import * as Effect from "effect/Effect"
 import { InvalidArguments, Whole } from "../delegation/Arguments.ts"
 import { readable } from "./access.ts"
 import { fileFailed, onFile, openFile, readAt, requireText, startOfCharacter } from "./files.ts"
+import { imageTypeOf, loadImage } from "./image.ts"
 import { fileAliases, maxPathLength, SystemText, type WorkTool, workTool } from "./WorkTool.ts"
 
 const defaultLines = 2000
@@ -80,7 +81,7 @@ const pageOf = (bytes: Buffer, first: number, column: number, limit: number): Pa
 
 export const read: WorkTool = workTool(
   "read",
-  "Read a text file as numbered lines.",
+  "Read a file as numbered lines, or an image.",
   Schema.Struct({
     path: SystemText(maxPathLength),
     offset: Schema.optional(Whole(0, "First line, from 1")),
@@ -97,7 +98,7 @@ export const read: WorkTool = workTool(
       end_line: ["end_line_one_indexed_inclusive", "line_end"]
     }
   },
-  Effect.fnUntraced(function* ({ path, limit, end_line: last = Infinity, ...from }, { policy, seen }) {
+  Effect.fnUntraced(function* ({ path, limit, end_line: last = Infinity, ...from }, { policy, seen, onImage }) {
     const [first, column] = [from.offset || 1, from.column || 1]
     if (last < first) return yield* new InvalidArguments({ field: "end_line", problem: `it is before line ${first}` })
     const { real } = yield* readable(policy, path)
@@ -105,7 +106,14 @@ export const read: WorkTool = workTool(
       onFile(path, () => openFile(real)),
       ({ fd }) => Effect.sync(() => fs.closeSync(fd))
     )
-    yield* onFile(path, () => requireText(readAt(fd, 0, 8192)))
+    const opening = yield* onFile(path, () => readAt(fd, 0, 8192))
+    const type = imageTypeOf(opening)
+    if (type !== undefined) {
+      const image = yield* loadImage(path, fd, size, type)
+      onImage?.(image)
+      return `[${type}, ${image.width}x${image.height}, ${size} bytes]`
+    }
+    yield* onFile(path, () => requireText(opening))
     const { line, start } = yield* findLine(path, fd, first)
     if (line < first || (start === size && size > 0))
       return `[The file ends at line ${start < size ? line : line - 1}.]`

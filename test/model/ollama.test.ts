@@ -11,6 +11,7 @@ const ollama = Effect.fnUntraced(function* (...lines: Array<object>) {
   const bodies: Array<unknown> = []
   const server = createServer((request, response) => {
     if (request.method === "GET") return void response.end('{"version":"0.24.0"}')
+    if (request.url === "/api/show") return void response.end('{"capabilities":["completion","tools"]}')
     void json(request).then((body) => {
       bodies.push(body)
       response.end(lines.map((line) => `${JSON.stringify(line)}\n`).join(""))
@@ -36,6 +37,15 @@ it.scoped("thinking and calls that come one to a line, with no ids, go back as t
       truncate: false,
       "messages[2]": { role: "assistant", content: "", thinking: "Hmm", tool_calls }
     })
+  })
+)
+
+it.scoped("a model without vision is told so, as Ollama would drop its image in silence", () =>
+  Effect.gen(function* () {
+    const { ask, bodies } = yield* ollama({ message: { content: "No" }, done: true })
+    const image = { type: "image/png", width: 1, height: 1, data: "DATA" }
+    yield* ask({ messages: [{ role: "tool", callId: "a", name: "read", text: "", failed: false, image }] })
+    assert.match(JSON.stringify(bodies), /^(?!.*DATA).*this model takes none/)
   })
 )
 

@@ -39,7 +39,11 @@ const ways = {
 }
 
 /** Each use has an agent of its own, so whatever a later one knows has come from the disk. */
-const stage = Effect.fnUntraced(function* (env: Record<string, string>, notes: string, options: AgentOptions = {}) {
+const stage = Effect.fnUntraced(function* (
+  env: Record<string, string>,
+  notes: string | Buffer,
+  options: AgentOptions = {}
+) {
   const [home, cwd] = [yield* temporaryFolder, yield* temporaryFolder]
   writeFileSync(join(cwd, "notes.txt"), notes)
   const layer = Agent.layerWith({ env: { ...env, HOME: home, PATH: process.env.PATH }, memory: false, ...options })
@@ -54,6 +58,8 @@ const stage = Effect.fnUntraced(function* (env: Record<string, string>, notes: s
   return { cwd, run, asParent, retries: () => events.filter(({ type }) => type === "retry") }
 })
 
+const onePixel = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
+
 const lines = (count: number): string => "a line of no interest\n".repeat(count)
 
 describe.each([
@@ -63,7 +69,18 @@ describe.each([
   ["ollama", "ollama/"],
   ["ollama", "Chat Completions"]
 ] as const)("%s through %s", (server, way) => {
-  const on = (notes: string, options?: AgentOptions) => stage(ways[way](origins[server]), notes, options)
+  const on = (notes: string | Buffer, options?: AgentOptions) => stage(ways[way](origins[server]), notes, options)
+
+  it.scopedLive("a model that takes no images is told so, and goes on", () =>
+    Effect.gen(function* () {
+      const { run, retries } = yield* on(Buffer.from(onePixel, "base64"))
+      // llama.cpp refuses the image, and Ollama says beforehand what its model takes.
+      assert.deepStrictEqual(
+        [(yield* run(cues.read)).answer, retries().length],
+        ["Finished.", server === "llama" ? 1 : 0]
+      )
+    })
+  )
 
   it.scopedLive("a delegation carries a file's word to the root in four requests, with no retry", () =>
     Effect.gen(function* () {

@@ -1,7 +1,7 @@
-import type { AssistantMessage, Message } from "../../delegation/Message.ts"
+import type { AssistantMessage } from "../../delegation/Message.ts"
 import type { ToolDefinition } from "../../delegation/Tool.ts"
-import type { ModelRequest } from "../Adapter.ts"
-import { isClaude, markedMessages, systemBlocks, takesBreakpoints } from "../caching.ts"
+import type { ModelRequest, Sent } from "../Adapter.ts"
+import { isClaude, isOpenAi, markedMessages, systemBlocks, takesBreakpoints } from "../caching.ts"
 import { inputOf, orPlaceholder, providerData } from "../history.ts"
 import { type Fields, fieldsOf, listOf } from "../json.ts"
 import type { Remote } from "../providers.ts"
@@ -42,7 +42,7 @@ export class Encoder {
     else if (takesBreakpoints(name)) this.#mark = { prompt_cache_breakpoint: { mode: "explicit" } }
     // OpenRouter keeps a session with the provider that has its cache.
     if (provider === "openrouter" || url.hostname === "openrouter.ai") this.#keyFields.push("session_id")
-    if (/(^|\/)(gpt-(?!oss)|o\d)/.test(name)) this.#keyFields.push("prompt_cache_key")
+    if (isOpenAi(name)) this.#keyFields.push("prompt_cache_key")
   }
 
   body(request: ModelRequest): string {
@@ -52,7 +52,14 @@ export class Encoder {
     const ends = mark?.cache_control ? markedMessages(messages) : []
     const history = messages.map((message, index) => {
       const entry = this.#message(message)
-      return ends.includes(index) && entry.content ? { ...entry, content: marked(entry.content) } : entry
+      const { image } = message
+      const isMarked = ends.includes(index) && entry.content
+      if (image === undefined) return isMarked ? { ...entry, content: marked(entry.content) } : entry
+      const picture = { type: "image_url", image_url: { url: `data:${image.type};base64,${image.data}` } }
+      return {
+        ...entry,
+        content: [{ type: "text", text: entry.content }, isMarked ? { ...picture, ...mark } : picture]
+      }
     })
     const system = systemBlocks(request, mark !== undefined)
     if (system.length > 0) history.unshift({ role: "system", content: mark ? system.flatMap(marked) : system[0] })
@@ -92,7 +99,7 @@ export class Encoder {
     return Object.fromEntries(Object.entries(fieldsOf(fields)).filter(([field]) => !this.#refused.has(field)))
   }
 
-  #message(message: Message): Fields {
+  #message(message: Sent): Fields {
     if (message.role === "assistant") return this.#assistant(message)
     if (message.role === "user") return { role: "user", content: orPlaceholder(message.text) }
     return { role: "tool", tool_call_id: message.callId, content: message.text.toWellFormed() }

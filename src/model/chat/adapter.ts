@@ -4,7 +4,7 @@ import { llamaWindow } from "../llama.ts"
 import type { ModelSettings, Remote } from "../providers.ts"
 import { Completion } from "./Completion.ts"
 import { Encoder } from "./Encoder.ts"
-import { fromOllama, isOllama, ollamaBody, ollamaPath, ollamaWindow } from "./ollama.ts"
+import { fromOllama, isOllama, lacksVision, ollamaBody, ollamaPath, ollamaWindow } from "./ollama.ts"
 import { Reader } from "./Reader.ts"
 
 const callOf = (reader: Reader, exchange: Exchange): Call => ({
@@ -70,5 +70,10 @@ export const chatClient = async (route: Remote, connections: Connections, settin
     }
   }
 
-  return { adapter, askWindow: () => (ollama === "native" ? ollamaWindow : llamaWindow)(route, connections) }
+  let isBlind: Promise<boolean> | undefined
+  return {
+    adapter,
+    askWindow: () => (ollama === "native" ? ollamaWindow : llamaWindow)(route, connections),
+    isBlind: async () => ollama === "native" && (isBlind ??= lacksVision(route, connections))
+  }
 }

@@ -21,10 +21,16 @@ export const ollamaWindow = async (route: Remote, connections: Connections): Pro
   return loaded.find(({ name }) => names.includes(String(name).toLowerCase()))?.context_length
 }
 
+/** Ollama drops the images that such a model is sent, and says nothing. */
+export const lacksVision = async (route: Remote, connections: Connections): Promise<boolean> => {
+  const { capabilities } = await connections.get(ollamaPath(route, "show"), { model: route.name })
+  return Array.isArray(capabilities) && !capabilities.includes("vision")
+}
+
 export const ollamaBody = (request: ModelRequest, model: string, origin: string, settings: ModelSettings): string => {
   const history = request.messages.map((message) => {
     const content = message.text.toWellFormed()
-    if (message.role === "user") return { role: "user", content }
+    if (message.role === "user") return { role: "user", content, images: message.image && [message.image.data] }
     if (message.role === "tool") return { role: "tool", content, tool_name: message.name, tool_call_id: message.callId }
     const calls = message.calls.map((call) => ({
       id: call.id,

@@ -2,6 +2,7 @@ import { identity } from "effect/Function"
 import * as Redacted from "effect/Redacted"
 import type { Client } from "../Adapter.ts"
 import type { Connections } from "../Connections.ts"
+import { isClaude, isOpenAi } from "../caching.ts"
 import { stringOf } from "../json.ts"
 import { completeResponses, isSparse, llamaWindow } from "../llama.ts"
 import { endpointOf, type ModelSettings, type Remote } from "../providers.ts"
@@ -60,10 +61,12 @@ export const hostedClient = async (
 ): Promise<Client> => {
   const apiKey = route.key === undefined ? "" : Redacted.value(route.key)
   const options = { baseURL: endpointOf(route), apiKey, fetch: fetchOver(connections, route.url.search) }
-  const askWindow = () => llamaWindow(route, connections)
+  // Other servers of these protocols can drop an image from a result and say nothing, as llama.cpp does.
+  const takesImagesInResults = isClaude(route.name) || isOpenAi(route.name)
+  const common = { askWindow: () => llamaWindow(route, connections), takesImagesInResults }
   if (route.protocol === "anthropic") {
     const { createAnthropic } = await import("@ai-sdk/anthropic")
-    return { adapter: sdkAdapter(createAnthropic(options).messages(route.name), settings), askWindow }
+    return { adapter: sdkAdapter(createAnthropic(options).messages(route.name), settings), ...common }
   }
   // `createOpenAI` cannot be told to give each message its type, which llama.cpp requires.
   const { OpenAIResponsesLanguageModel } = await import("@ai-sdk/openai/internal")
@@ -75,5 +78,5 @@ export const hostedClient = async (
     explicitMessageItemType: true
   })
   // With nothing stored at OpenAI, reasoning comes back encrypted and travels in the history.
-  return { adapter: sdkAdapter(model, settings, { store: false }), askWindow }
+  return { adapter: sdkAdapter(model, settings, { store: false }), ...common }
 }

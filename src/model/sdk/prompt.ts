@@ -4,11 +4,12 @@ import type {
   LanguageModelV3ReasoningPart,
   LanguageModelV3TextPart,
   LanguageModelV3ToolCallPart,
+  LanguageModelV3ToolResultOutput,
   SharedV3ProviderOptions
 } from "@ai-sdk/provider"
 import type { AssistantMessage, Message, ToolCall } from "../../delegation/Message.ts"
 import type { ToolDefinition } from "../../delegation/Tool.ts"
-import type { ModelRequest } from "../Adapter.ts"
+import type { ModelRequest, Sent } from "../Adapter.ts"
 import { isClaude, markedMessages, systemBlocks, takesBreakpoints } from "../caching.ts"
 import { inputOf, orPlaceholder } from "../history.ts"
 
@@ -55,16 +56,20 @@ const assistantContent = (message: AssistantMessage, parts: ReadonlyArray<Part>)
 }
 
 const messageOf = (
-  message: Message,
+  message: Sent,
   partsOf: (message: AssistantMessage) => ReadonlyArray<Part>
 ): LanguageModelV3Message => {
+  const text = { type: "text", text: orPlaceholder(message.text) } as const
+  const image = message.image && { mediaType: message.image.type, data: message.image.data }
   switch (message.role) {
     case "user":
-      return { role: "user", content: [{ type: "text", text: orPlaceholder(message.text) }] }
+      return { role: "user", content: image ? [text, { type: "file", ...image }] : [text] }
     case "assistant":
       return { role: "assistant", content: assistantContent(message, partsOf(message)) }
     case "tool": {
-      const output = { type: message.failed ? "error-text" : "text", value: orPlaceholder(message.text) } as const
+      const output: LanguageModelV3ToolResultOutput = image
+        ? { type: "content", value: [text, { type: "image-data", ...image }] }
+        : { type: message.failed ? "error-text" : "text", value: text.text }
       const result = {
         type: "tool-result",
         toolCallId: safeId(message.callId),

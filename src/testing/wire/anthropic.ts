@@ -6,6 +6,7 @@ import { type Content, demand, event, type Outline, result, sign, textOf, type W
 
 type Block = { readonly cache_control?: unknown } & (
   | { readonly type: "text"; readonly text: string }
+  | { readonly type: "image" }
   | { readonly type: "thinking"; readonly thinking: string; readonly signature?: string }
   | { readonly type: "tool_use"; readonly id: string; readonly name: string; readonly input: unknown }
   | {
@@ -90,7 +91,7 @@ export const anthropic: Wire = {
         blocks.every((block) => block.type !== "text" || /\S/.test(block.text)),
         "a text block is blank"
       )
-      return role === "user" ? blocks.map(fromUser) : [fromAssistant(blocks)]
+      return role === "user" ? blocks.filter(({ type }) => type !== "image").map(fromUser) : [fromAssistant(blocks)]
     })
     demand(
       body.tools?.length || messages.every(({ role }) => role !== "tool"),
