@@ -14,7 +14,7 @@ export const glob: WorkTool = workTool(
   Effect.fnUntraced(function* ({ pattern, path }, { policy }) {
     const [folder, rest] = splitGlob(path, pattern)
     const list = (filters: ReadonlyArray<string>, bytes?: number) =>
-      search(policy, folder, ["--files", ...filters], bytes)
+      search(policy, folder, ["--files", ...filters], { bytes })
     if (rest === "**" || rest === "**/*") return report(yield* list([])) || "[No files match.]"
 
     const depth = rest.includes("**") ? [] : [`--max-depth=${rest.split("/").length}`]

@@ -11,6 +11,9 @@ import { fileAliases, folderAliases, maxPathLength, SystemText, type WorkTool, w
 
 const maxColumns = 300
 
+/** With more lines around each match, one file's results could take much memory. */
+const maxParallelContext = 200
+
 const format = [
   "--with-filename",
   "--no-heading",
@@ -127,17 +130,20 @@ export const grep: WorkTool = workTool(
     }
     const [path, files] =
       args.glob === undefined ? [args.path ?? ".", flag("type", args.type)] : yield* scopeOf(args.path, args.glob)
-    const found = yield* search(policy, path, [
-      ...modes[args.output_mode ?? "content"],
+    const { output_mode: mode = "content", context = 0, before = context, after = context } = args
+    const flags = [
+      ...modes[mode],
       ...files,
       ...flag("glob", args.exclude && `!${args.exclude}`),
       ...flag("ignore-case", args.ignore_case),
       ...flag("fixed-strings", args.literal),
-      ...flag("before-context", args.before ?? args.context),
-      ...flag("after-context", args.after ?? args.context),
+      ...flag("before-context", before),
+      ...flag("after-context", after),
       "--regexp",
       args.pattern
-    ])
+    ]
+    const isParallel = mode === "content" && before + after <= maxParallelContext
+    const found = yield* search(policy, path, flags, { isParallel })
     return report(found, (line) => render(found.folder, line), args.limit || undefined) || "[No matches.]"
   })
 )

@@ -17,8 +17,24 @@ const seconds = 60
 
 export const maxPatternLength = 4096
 
-/** Sorting also lets a search stop at its limit with the same results each time. Links are not followed. */
-const always = ["--no-config", "--no-messages", "--hidden", "--sort=path", "--line-buffered"]
+/** Links are not followed. */
+const always = ["--no-config", "--no-messages", "--hidden"]
+
+/** Sorting lets a search stop at its limit with the same results each time, but leaves ripgrep one thread. */
+const inOrder = ["--sort=path", "--line-buffered"]
+
+/** With several threads, it holds back each file's results until it has them all. */
+const inParallel = [`--max-count=${maxResults + 1}`]
+const maxParallelBytes = 256 * 1024
+
+/** Puts whole output in ripgrep's own order, which is by the bytes of each name. Undefined if a line has no path. */
+const sorted = ({ stdout, ...rest }: Captured): Captured | undefined => {
+  const lines = stdout.split("\n").slice(0, -1)
+  if (rest.end === "bytes" || !lines.every((line) => line.includes("\0"))) return undefined
+  const keyed = lines.map((line) => ({ line, key: Buffer.from(line.replace(/\0.*/s, "").replaceAll("/", "\0")) }))
+  keyed.sort((a, b) => Buffer.compare(a.key, b.key))
+  return { ...rest, stdout: keyed.map(({ line }) => `${line}\n`).join("") }
+}
 
 const ripgrep = Effect.tryPromise({ try: () => import("@vscode/ripgrep"), catch: sandboxFailed })
 
@@ -45,31 +61,30 @@ export interface Found {
   readonly end: Captured["end"]
 }
 
+export interface Effort {
+  readonly bytes?: number | undefined
+  /** Tries all cores first, which is quicker unless the results are many. Each line must have a NUL after its path. */
+  readonly isParallel?: boolean
+}
+
 /** Runs ripgrep on a file or folder that the session may read. */
 export const search: (
   policy: Policy,
   path: string,
   args: ReadonlyArray<string>,
-  bytes?: number
-) => Effect.Effect<Found, ToolError> = Effect.fnUntraced(function* (policy, path, args, bytes = maxBytes) {
+  effort?: Effort
+) => Effect.Effect<Found, ToolError> = Effect.fnUntraced(function* (policy, path, args, effort = {}) {
   const place = yield* readable(policy, path)
   const entry = yield* onFile(path, () => lstatSync(place.real))
   const isFolder = entry.isDirectory()
   if (!isFolder) yield* onFile(path, () => requireFile(entry))
   const { rgPath } = yield* ripgrep
   const [folder, target] = isFolder ? [place.real, "./"] : [dirname(place.real), `./${basename(place.real)}`]
-  const { end, stdout, stderr } = yield* capture(
-    rgPath,
-    [
-      ...always,
-      ...ignoreRules(policy, folder),
-      ...args,
-      "--glob=!.git",
-      ...exclusions(place.fence, place.path),
-      target
-    ],
-    { bytes, seconds, cwd: folder }
-  )
+  const rest = [...ignoreRules(policy, folder), ...args, "--glob=!.git", ...exclusions(place.fence, place.path), target]
+  const run = (manner: ReadonlyArray<string>, bytes: number) =>
+    capture(rgPath, [...always, ...manner, ...rest], { bytes, seconds, cwd: folder })
+  const quick = effort.isParallel && isFolder ? sorted(yield* run(inParallel, maxParallelBytes)) : undefined
+  const { end, stdout, stderr } = quick ?? (yield* run(inOrder, effort.bytes ?? maxBytes))
   if (end === 2 && stderr !== "") {
     return yield* new InvalidArguments({ field: "pattern", problem: clip(stderr.replace(/^rg: /, "").trim(), 500) })
   }

@@ -58,6 +58,21 @@ it.scopedLive("bounds its results, and says so", () =>
   })
 )
 
+it.scopedLive("grep gives the same results on several threads as on one", () =>
+  Effect.gen(function* () {
+    const { call, put } = yield* makeWorld()
+    const names = ["a", "a.b", "a-b", "A", "a b", "é", "\uFF5E", "😀"]
+    for (const folder of names) for (const name of names) put(`${folder}/${name}`, "few\nfew\n")
+    put("a.c", "few\n".repeat(300))
+    put("z", "many\n")
+    for (let file = 0; file < 40; file++) put(`many/${file}`, `many${" ".repeat(200)}\n`.repeat(100))
+    for (const pattern of ["few$", "many"]) {
+      // No file has a line after its matches, and so wide a context is searched on one thread.
+      assert.strictEqual(yield* call("grep", { pattern }), yield* call("grep", { pattern, after: 1000 }))
+    }
+  })
+)
+
 it.scopedLive("explains a pattern that does not parse", () =>
   Effect.gen(function* () {
     const { failure } = yield* makeWorld()
