@@ -124,4 +124,11 @@ export const codex = peer("codex", {
   share: 0.1
 })
 
+/** It enters only the realistic job. */
+export const claudeCode = peer("claude-code", {
+  kind: "program",
+  packages: { "@anthropic-ai/claude-code": "2.1.358" },
+  delegate: []
+})
+
 export const peers: ReadonlyArray<Contestant> = [bareHttp, vercel, openaiAgents, deepagents, opencode, codex]

@@ -7,8 +7,9 @@ import { readOptions } from "./harness/options.ts"
 import { summaryTable } from "./harness/report.ts"
 import { runBench } from "./harness/run.ts"
 import { contests } from "./workloads/contests.ts"
+import { realistic } from "./workloads/realistic.ts"
 
-const options = readOptions(contests([library, noReflection, serve, ...peers], byProtocol.flat()), 5)
+const options = readOptions([...contests([library, noReflection, serve, ...peers], byProtocol.flat()), realistic], 5)
 
 // The binary that npm's `node` package would fetch in its install script.
 const nodePackage = `node-linux-${process.arch}`

@@ -3,6 +3,7 @@ import { type ChildProcess, fork } from "node:child_process"
 import { once } from "node:events"
 import { closeSync, existsSync, mkdirSync, mkdtempSync, openSync, readFileSync, rmSync, statSync } from "node:fs"
 import { dirname, join } from "node:path"
+import { rgPath } from "@vscode/ripgrep"
 import type { Contestant } from "../contestants.ts"
 import { manySteps, type Need, now, type Setup } from "../host/Driver.ts"
 import type { Orders } from "../host/main.ts"
@@ -18,6 +19,8 @@ export interface Stage {
   readonly node: string
   /** Where to write a CPU profile. */
   readonly profile: string | undefined
+  /** That of this run. */
+  readonly scale: number
   /** Scales a sample size for this contestant and this run. */
   readonly size: (count: number) => number
 }
@@ -66,9 +69,9 @@ export const newFolder = ({ scratch }: Stage): string => {
   return folder
 }
 
-/** Built from nothing, so that no key, proxy or setting of the caller's gets in. */
+/** Built from nothing, so that no key, proxy or setting of the caller's gets in. Some peers need `rg`. */
 const environment = ({ contestant, model, node, profile, scratch }: Stage, folder: string, need?: Need) => ({
-  PATH: `${dirname(node)}:/usr/bin:/bin`,
+  PATH: `${dirname(node)}:${dirname(rgPath)}:/usr/bin:/bin`,
   HOME: join(folder, "home"),
   SHELL: "/bin/bash",
   DO_NOT_TRACK: "1",

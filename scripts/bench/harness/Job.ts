@@ -18,9 +18,14 @@ export interface Plan {
   readonly chunks?: number
   readonly promptBytes?: number
   readonly answerBytes?: number
+  /** Takes the place of all the above but `promptBytes`. */
+  readonly script?: (job: Job) => Script
 }
 
 export type Move = { readonly call: Call } | { readonly text: ReadonlyArray<string> } | "hang"
+
+/** Each move is answered with the latest tool result. */
+export type Script = Generator<Move, void, string>
 
 export interface Request {
   /** When its last byte was read. */
@@ -42,17 +47,19 @@ export class Job {
   toolBytes = NaN
   /** When the client closed a hanging request. */
   closedAt = NaN
+  /** Of its latest request, if it has a script of its own. */
+  latestBody = ""
   readonly contestant: Contestant
   readonly plan: Plan
   /** `round` is the parent's request that was answered with the call for this job. */
   private readonly origin: { readonly parent: Job; readonly round: number } | undefined
-  private readonly script: Generator<Move, void, string>
+  private readonly script: Script
 
   constructor(contestant: Contestant, plan: Plan, origin?: Job["origin"]) {
     this.contestant = contestant
     this.plan = plan
     this.origin = origin
-    this.script = this.play()
+    this.script = plan.script?.(this) ?? this.play()
     jobs.set(this.id, this)
   }
 
@@ -96,7 +103,7 @@ export class Job {
     return this.origin?.parent.requests[this.origin.round + offset]
   }
 
-  private *play(): Generator<Move, void, string> {
+  private *play(): Script {
     const { depth = 1, breadth = 1, work, hang, chunks = 0, answerBytes = 0 } = this.plan
     if (depth > 0) for (let made = 0; made < breadth; made++) yield* this.delegate(depth - 1)
     else if (hang) yield "hang"
@@ -104,7 +111,7 @@ export class Job {
     yield { text: [this.answer + textOfSize(answerBytes), ...Array<string>(chunks).fill(" word")] }
   }
 
-  private *delegate(depth: number): Generator<Move, void, string> {
+  private *delegate(depth: number): Script {
     const child = new Job(this.contestant, { ...this.plan, depth }, { parent: this, round: this.requests.length - 1 })
     this.children.push(child)
     let result = ""

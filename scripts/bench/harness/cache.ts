@@ -3,7 +3,7 @@
 
 import { hash } from "node:crypto"
 import { isClaude, takesBreakpoints } from "../../../src/model/caching.ts"
-import { type Fields, fieldsOf, listOf } from "../../../src/model/json.ts"
+import { type Fields, fieldsOf, listOf, stringOf } from "../../../src/model/json.ts"
 
 export interface Sent {
   readonly protocol: "chat" | "anthropic" | "openai"
@@ -43,10 +43,20 @@ const blockOf = (section: Block["section"], role: unknown, part: unknown): Block
 const partsOf = (content: unknown): ReadonlyArray<unknown> =>
   Array.isArray(content) ? content : content ? [content] : []
 
+/** A model reads neither a deferred tool, nor the line that Claude Code sends for billing. */
+const isRead = (part: unknown): boolean => {
+  const { defer_loading, text } = fieldsOf(part)
+  return defer_loading !== true && !stringOf(text).startsWith("x-anthropic-billing-header:")
+}
+
 /** In the order in which a model reads them. A string and a lone text part are the same to it. */
 const blocksOf = (body: Fields): ReadonlyArray<Block> => [
-  ...listOf(body.tools).map((tool) => blockOf("tools", "", tool)),
-  ...partsOf(body.system ?? body.instructions).map((part) => blockOf("system", "", part)),
+  ...listOf(body.tools)
+    .filter(isRead)
+    .map((tool) => blockOf("tools", "", tool)),
+  ...partsOf(body.system ?? body.instructions)
+    .filter(isRead)
+    .map((part) => blockOf("system", "", part)),
   ...partsOf(body.messages ?? body.input).flatMap((item) => {
     const { role, content, tool_calls } = fieldsOf(item)
     const section = role === "system" || role === "developer" ? "system" : "messages"

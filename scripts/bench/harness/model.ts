@@ -3,11 +3,13 @@ import { once } from "node:events"
 import { createServer, type ServerResponse } from "node:http"
 import type { AddressInfo } from "node:net"
 import { setTimeout as sleep } from "node:timers/promises"
+import type { Tokens } from "../../../src/delegation/Usage.ts"
 import { anthropic } from "../../../src/testing/wire/anthropic.ts"
 import { chat } from "../../../src/testing/wire/chat.ts"
 import { openai } from "../../../src/testing/wire/openai.ts"
 import { type Content, textOf, type Wire } from "../../../src/testing/wire/Wire.ts"
 import { type Call, now } from "../host/Driver.ts"
+import type { Sent } from "./cache.ts"
 import { type Job, jobs, type Move } from "./Job.ts"
 import { until } from "./util.ts"
 
@@ -34,6 +36,8 @@ export interface Model {
   readonly baseURL: string
   /** How many requests it has had, and when the latest came. */
   readonly traffic: { readonly requests: number; readonly lastAt: number }
+  /** While `work` runs, requests are added to `sent`, and replies count tokens as a provider with a cache would. */
+  readonly billing: <A>(sent: Array<Sent>, work: () => Promise<A>) => Promise<A>
 }
 
 /** A message to a worker has the sender's stamp on the line before. */
@@ -41,14 +45,26 @@ const jobId = /^(?:\[.*\]\n)?(JOB-\d+;)/
 
 /** A request that belongs to no job is a reflection. A note is the reply that causes the most work. */
 const note: Move = { text: ["The tests run with npm test."] }
-const tokens = { input_tokens: 10, output_tokens: 5 }
+const fewTokens = { input_tokens: 10, output_tokens: 5 }
 const settleMs = 100
 let serial = 0
 
+const textsOf = ({ role, content }: Item): ReadonlyArray<string> =>
+  role !== "user" ? [] : typeof content === "string" ? [content] : (content ?? []).map(({ text = "" }) => text)
+
+/** Where a provider caches, a reflection comes on top of its job's history. */
+const isAside = (text: string): boolean => text.startsWith("[Runtime] Set the job aside")
+
 const jobIn = (items: ReadonlyArray<Item>): Job | undefined => {
-  const idIn = ({ role, content }: Item) => (role === "user" ? jobId.exec(textOf(content))?.[1] : undefined)
-  return jobs.get(idIn(items.findLast(idIn) ?? {}) ?? "")
+  const idIn = (item: Item) => textsOf(item).flatMap((text) => jobId.exec(text)?.[1] ?? [])[0]
+  return textsOf(items.at(-1) ?? {}).some(isAside) ? undefined : jobs.get(idIn(items.findLast(idIn) ?? {}) ?? "")
 }
+
+const tokensOf = (bytes: number, job: Job | undefined): Tokens => ({
+  input_tokens: Math.ceil(bytes / 4),
+  cached_tokens: Math.floor(Math.min(job?.requests.at(-2)?.bytes ?? 0, bytes) / 4),
+  output_tokens: 50
+})
 
 const blocksOf = ({ content }: Item): ReadonlyArray<Item> => (Array.isArray(content) ? content : [])
 
@@ -67,7 +83,7 @@ const toolBytes = ({ contestant }: Job, { tools = [] }: Body): number => {
 const forPeers = (tail: string, call: Call | undefined): string =>
   call?.namespace ? tail.replaceAll('"call_id":', `"namespace":"${call.namespace}","call_id":`) : tail
 
-const encode = (wire: Wire, move: Move): Array<string> => {
+const encode = (wire: Wire, move: Move, tokens: Tokens): Array<string> => {
   const id = `bench${++serial}`
   const call = move !== "hang" && "call" in move ? move.call : undefined
   const pieces = move === "hang" ? ["Working"] : "text" in move ? move.text : []
@@ -87,17 +103,26 @@ const encode = (wire: Wire, move: Move): Array<string> => {
   return [...events, wire === openai ? forPeers(tail, call) : tail]
 }
 
-const answer = async (wire: Wire, raw: Buffer, at: number, response: ServerResponse): Promise<void> => {
-  const body = JSON.parse(raw.toString()) as Body
+const answer = async (
+  wire: Wire,
+  raw: Buffer,
+  at: number,
+  response: ServerResponse,
+  sent?: Array<Sent>
+): Promise<void> => {
+  const json = raw.toString()
+  sent?.push({ protocol: wire.protocol, body: json })
+  const body = JSON.parse(json) as Body
   const items = body.messages ?? body.input ?? []
   const job = jobIn(items)
   const request = { at, bytes: raw.length, repliedAt: NaN }
   if (job?.requests.push(request) === 1) job.toolBytes = toolBytes(job, body)
+  if (job?.plan.script) job.latestBody = json
   const result = wire === anthropic ? items.flatMap(blocksOf).findLast(isResult) : items.findLast(isResult)
   const move = job?.next(textOf(result?.content ?? result?.output)) ?? note
   if (job?.isAwaited !== undefined) await until(10_000, () => job.isAwaited === true).then(() => sleep(settleMs))
 
-  const events = encode(wire, move)
+  const events = encode(wire, move, sent ? tokensOf(raw.length, job) : fewTokens)
   const writes = job?.plan.chunks ? events : [events.join("")]
   response.writeHead(200, { "content-type": "text/event-stream" }).cork()
   for (const text of writes) response.write(text)
@@ -109,19 +134,24 @@ const answer = async (wire: Wire, raw: Buffer, at: number, response: ServerRespo
 /** Serves on loopback for the life of the process. */
 export const serveModel = async (): Promise<Model> => {
   const traffic = { requests: 0, lastAt: 0 }
+  let sent: Array<Sent> | undefined
   const server = createServer({ noDelay: true, keepAliveTimeout: 600_000 }, (request, response) => {
-    const wire = [chat, openai, anthropic].find(({ path }) => request.url === `/v1${path}`)
+    const wire = [chat, openai, anthropic].find(({ path }) => request.url?.split("?")[0] === `/v1${path}`)
     if (wire === undefined) return void response.writeHead(404).end("{}")
     const chunks: Array<Buffer> = []
     request.on("data", (chunk: Buffer) => chunks.push(chunk))
     request.on("end", () => {
       traffic.lastAt = now()
       traffic.requests++
-      answer(wire, Buffer.concat(chunks), traffic.lastAt, response).catch((error: unknown) =>
+      answer(wire, Buffer.concat(chunks), traffic.lastAt, response, sent).catch((error: unknown) =>
         response.writeHead(400).end(JSON.stringify({ error: { message: String(error) } }))
       )
     })
   })
   await once(server.listen({ host: "127.0.0.1", port: 0, backlog: 8192 }), "listening")
-  return { baseURL: `http://127.0.0.1:${(server.address() as AddressInfo).port}/v1`, traffic }
+  const billing: Model["billing"] = (list, work) => {
+    sent = list
+    return work().finally(() => (sent = undefined))
+  }
+  return { baseURL: `http://127.0.0.1:${(server.address() as AddressInfo).port}/v1`, traffic, billing }
 }

@@ -76,6 +76,7 @@ export const runBench = async (
         model,
         scratch,
         node,
+        scale,
         size,
         profile: profile && !contestant.packages ? join(profile, file) : undefined
       }

@@ -1,7 +1,7 @@
 // How cost follows the size of a job.
 import { execFileSync } from "node:child_process"
 import { mkdirSync, writeFileSync } from "node:fs"
-import { join } from "node:path"
+import { dirname, join } from "node:path"
 import { library, readCall } from "../contestants.ts"
 import { delegate, type Load, warmed } from "../harness/drive.ts"
 import type { Stage } from "../harness/Host.ts"
@@ -19,15 +19,22 @@ const toolCalls: ReadonlyArray<Call> = [
   { name: "bash", args: { command: `echo ${needle}` } }
 ]
 
+/** The `n`th file of a generated repository, and the one line that only it has. */
+export const sourceFile = (n: number) => ({
+  path: `src/module-${Math.floor(n / 50)}/file-${n}.ts`,
+  symbol: `limit${n}`,
+  line: `export const limit${n} = 0`
+})
+
 /** A host's folder, whose workspace is a repository of 4 KB files that are not yet committed. */
 export const folderWithRepository = (stage: Stage, files: number): string => {
   const folder = folderWithNotes(stage, 4000)
   const project = join(folder, "project")
   execFileSync("git", ["init", "--quiet", project])
   for (let n = 0; n < stage.size(files); n++) {
-    const module = join(project, `src/module-${Math.floor(n / 50)}`)
-    mkdirSync(module, { recursive: true })
-    writeFileSync(join(module, `file-${n}.ts`), textOfSize(4000))
+    const { path, line } = sourceFile(n)
+    mkdirSync(dirname(join(project, path)), { recursive: true })
+    writeFileSync(join(project, path), `${line}\n${textOfSize(4000)}`)
   }
   return folder
 }
