@@ -5,7 +5,7 @@ import * as Effect from "effect/Effect"
 import { clip } from "../delegation/text.ts"
 import { fencedArguments } from "./bubblewrap.ts"
 import type { Fence } from "./Fence.ts"
-import { realOrSame } from "./paths.ts"
+import { entryAt, realOrSame } from "./paths.ts"
 import { capture, findProgram } from "./programs.ts"
 import { seatbeltArguments } from "./seatbelt.ts"
 import { detectLandlock, type Landlock } from "./sockets.ts"
@@ -51,9 +51,15 @@ const probe = (enforcer: Enforcer, caches: ReadonlyArray<Zone> = []): Effect.Eff
   )
 }
 
+/** An ordinary user's namespace has no name for another owner or group, so an overlay could change none of their files. */
+const isOurs = ({ path }: Zone): boolean => {
+  const { uid, gid } = entryAt(path) ?? {}
+  return process.getuid?.() === 0 || (uid === process.getuid?.() && gid === process.getgid?.())
+}
+
 /** Whether commands can have these overlays, whose writes last. It depends on the file systems on both sides. */
 export const canOverlay = (enforcer: Enforcer, overlays: ReadonlyArray<Zone>): Effect.Effect<boolean> =>
-  enforcer.hasOverlays ? Effect.isSuccess(probe(enforcer, overlays)) : Effect.succeed(false)
+  enforcer.hasOverlays && overlays.every(isOurs) ? Effect.isSuccess(probe(enforcer, overlays)) : Effect.succeed(false)
 
 /** Looks in `folders` for this platform's enforcer, and tries it. */
 export const detectEnforcer = (folders: ReadonlyArray<string>): Effect.Effect<Enforcer, NoEnforcer> =>

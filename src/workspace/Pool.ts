@@ -27,7 +27,8 @@ export interface Lease {
 
 const poolsIn = (home: Home): string => `${home.path}/copies`
 
-const namesIn = (folder: string): Array<string> => unless(["ENOENT"], () => readdirSync(folder)) ?? []
+const namesIn = (folder: string): Array<string> =>
+  (existsSync(folder) && unless(["ENOENT"], () => readdirSync(folder))) || []
 
 export const remove = (path: string): Effect.Effect<void, SnapshotFailed> =>
   Effect.mapError(removeDirectory(path), failed)

@@ -5,6 +5,7 @@ import * as Either from "effect/Either"
 import * as FastCheck from "effect/FastCheck"
 import { eventually } from "../agent/stage.ts"
 import { describeFenced } from "../sandbox/enforcer.ts"
+import { makeIsolated } from "./isolation.ts"
 import { makeProject, usedRepository } from "./project.ts"
 
 /** As bash spells them. */
@@ -96,6 +97,30 @@ describeFenced(`random commands are undone to the byte (seed ${seed})`, () => {
         expect(yield* json("undo", "s")).toMatchObject({ status: "undone", files: expect.arrayContaining(["half"]) })
         expect(sh("cat later; rm later")).toBe("later\n")
         expect([files(), history(), history("lib")], commands.join("\n")).toEqual(before)
+      })
+    )
+  }
+})
+
+describeFenced(`random commands in a private copy are merged to the byte (seed ${seed})`, () => {
+  const digest = String.raw`find . -name .git -prune -o -name 'user-*' -o -type l -printf '%p %l\n' -o -type f -printf '%m ' -exec md5sum {} \; | sort | md5sum`
+  const isCarried = (command: string) => !/gitignore|lib/.test(command)
+  const sessions = FastCheck.array(FastCheck.array(command.filter(isCarried), { maxLength: 8, size: "max" }), {
+    minLength: 3,
+    maxLength: 3
+  })
+
+  for (const [run, turns] of FastCheck.sample(sessions, { seed, numRuns: Math.ceil(count / 5) }).entries()) {
+    it.scopedLive(`${run}: by one worker after another, each brought up to date first`, () =>
+      Effect.gen(function* () {
+        const { isolated, heard, sh } = yield* makeIsolated(setup)
+        const now = () => `${sh(digest)}[exit code 0]`
+        for (const [turn, commands] of turns.entries()) {
+          const [before, script] = [now(), commands.join("; ") || ":"]
+          const result = yield* isolated([digest, script, digest, () => sh(`touch user-${turn}`)], { verify: "true" })
+          expect(result.merge.status, script).toMatch(/applied|nothing/)
+          expect([heard[0], heard[2]], script).toEqual([before, now()])
+        }
       })
     )
   }
