@@ -7,7 +7,7 @@ import { historyOf, latestTurn, mailOf, outcomeOf, readSession, stepsOf, workerI
 import type { Home } from "../sessions/Home.ts"
 import type { Changes, Detail } from "./protocol.ts"
 
-const patchLimit = 4 * 2 ** 20
+const patchLimit = 4_000_000
 
 export const detailOf = Effect.fnUntraced(function* (home: Home, { sessionId, worker: address }: Subject) {
   const session = yield* readSession(home, sessionId)
@@ -25,15 +25,13 @@ export const detailOf = Effect.fnUntraced(function* (home: Home, { sessionId, wo
   return { turn: worker.row.turn, prompt: undefined, answer: ended?.answer, outcome, steps, mail } satisfies Detail
 })
 
+/** The bytes of an image would show nothing, and could take the whole patch over its limit. */
+const withoutBinaries = (patch: string): string =>
+  patch.replace(/\nGIT binary patch\n.*?(?=\ndiff --git |$)/gs, "\nBinary files differ")
+
 export const changesOf = ({ settings, home }: Agent["Type"], subject: Subject) =>
-  Effect.map(
-    diffTurn(settings, home, subject),
-    ({ turn, files, shared, patch, undone }): Changes => ({
-      turn,
-      files,
-      shared,
-      patch: patch.length > patchLimit ? undefined : patch.toString(),
-      undone,
-      has_snapshots: settings.snapshots
-    })
-  )
+  Effect.map(diffTurn(settings, home, subject), ({ turn, files, shared, undone, ...diff }): Changes => {
+    const text = withoutBinaries(diff.patch.toString())
+    const patch = text.length > patchLimit ? undefined : text
+    return { turn, files, shared, undone, patch, has_snapshots: settings.snapshots }
+  })

@@ -184,6 +184,7 @@ describeInBrowser("the page", () => {
       yield* sees(`${html}\\u202e\\u001b[2J`)
       yield* sees(`+${html}`)
       expect(yield* textOf(".file code, code.file")).toEqual([name, "blob", "empty"])
+      expect(yield* textOf(".file .mark")).toEqual(["new", "new", "binary", "new"])
       expect((yield* textOf(".line.added")).slice(1)).toEqual([
         "+-- a/other",
         "+++ b/other",

@@ -2,14 +2,14 @@ import { describe, expect, it } from "@effect/vitest"
 import type { Worker } from "../../src/delegation/Worker.ts"
 import { scaleOf, spanOf } from "../../src/web/page/timeline.ts"
 
-const span = (fields: Partial<Worker>) => spanOf({ started_at: 1000, ...fields } as Worker, 9000, 7000)
+const span = (fields: Partial<Worker>) => spanOf({ started_at: 1000, ...fields } as Worker, 9000)
 
 describe("the timeline", () => {
   it("splits a turn where it got its slot", () => {
     const ran = { session_id: "sub-s-1", waited_s: 2 }
     expect(span({ status: "done", ...ran, elapsed_s: 5 })).toEqual({ called: 1000, began: 3000, ended: 6000 })
     expect(span({ status: "running", ...ran })).toMatchObject({ began: 3000, ended: 9000 })
-    expect(span({ status: "interrupted", ...ran })).toMatchObject({ ended: 7000 })
+    expect(span({ status: "interrupted", ...ran })).toMatchObject({ began: 3000, ended: 3000 })
     expect(span({ status: "cancelled", elapsed_s: 4 })).toMatchObject({ began: 5000, ended: 5000 })
   })
 

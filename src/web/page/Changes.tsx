@@ -51,7 +51,7 @@ export const Changes = ({ sessionId, row, detail, isRunning }: Props): VNode => 
     )
 
   const remarks = [
-    merge && merge !== "nothing" && `It worked in a private copy, and ${mergeWords[merge]}.`,
+    merge && merge !== "nothing" && `It worked in a private copy; ${mergeWords[merge]}.`,
     merge === "conflict" && listed("Conflicts", detail.outcome?.merge?.conflicts),
     isLatest && detail.outcome?.merge?.branch && `Its commits are on ${detail.outcome.merge.branch}.`,
     listed("These changed while another turn's command was running too", changes?.shared),

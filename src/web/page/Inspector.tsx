@@ -116,7 +116,7 @@ export const Inspector = ({ member, summary }: { member: Member; summary: Summar
             </Section>
           )}
           {outcome && "error" in outcome && (
-            <Section title={inline(outcome.error)}>
+            <Section title="Error" aside={<code class="dim">{inline(outcome.error)}</code>}>
               <Text kind="notice bad">{outcome.message}</Text>
             </Section>
           )}

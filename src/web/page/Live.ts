@@ -24,7 +24,7 @@ export interface Member {
   readonly stamp: number
 }
 
-export const nameOf = ({ row }: Member): string => (row === undefined ? "root" : (row.name ?? row.agent ?? row.id))
+export const nameOf = ({ row }: Member): string => (row === undefined ? "root" : (row.name ?? row.id))
 
 /** What a tool call is about, from its clipped arguments. */
 export const subjectOf = (args: string): string =>

@@ -38,9 +38,9 @@ const More = ({ count, noun, onClick }: { count: number; noun: string; onClick: 
   )
 
 const File = ({ file, startsOpen }: { file: StructuredPatch; startsOpen: boolean }): VNode => {
-  const [isOpen, setOpen] = useState(startsOpen)
-  const [limit, setLimit] = useState(limits.lines)
   const lines = linesOf(file)
+  const [isOpen, setOpen] = useState(startsOpen && lines.length <= limits.lines)
+  const [limit, setLimit] = useState(limits.lines)
   const count = (wanted: string): number => lines.filter(({ kind }) => kind === wanted).length
   const mode = file.oldMode && file.newMode && `${file.oldMode} → ${file.newMode}`
   return (

@@ -48,7 +48,7 @@ export const Tree = ({ live, summary }: { live: Live; summary: Summary }): VNode
   const rows = all.flatMap(({ row }) => row ?? [])
   const isMoving = connection.value === "live" && (summary.turn_started_at !== undefined || rows.some(isActive))
   const time = isMoving ? now.value : now.peek()
-  const scale = scaleOf(rows.map((row) => spanOf(row, time, summary.active_at)))
+  const scale = scaleOf(rows.map((row) => spanOf(row, time)))
   const parents = new Set(all.map(({ path }) => path.at(-2)))
   const askers = new Set(live.questions.map(({ worker = "" }) => worker))
 
@@ -81,7 +81,8 @@ export const Tree = ({ live, summary }: { live: Live; summary: Summary }): VNode
   const line = (member: Member, at: number): VNode => {
     const { id, path, row, call } = member
     const state = askers.has(id) ? "asking" : (row?.status ?? (summary.state === "asking" ? "running" : summary.state))
-    const span = row && spanOf(row, time, summary.active_at)
+    const span = row && spanOf(row, time)
+    const isTimed = row === undefined || isActive(row) || row.elapsed_s !== undefined
     const since = span?.called ?? summary.turn_started_at
     const isFolded = folded.has(id)
     return (
@@ -111,7 +112,7 @@ export const Tree = ({ live, summary }: { live: Live; summary: Summary }): VNode
           {state.replace("_", " ")}
         </span>
         <span role="gridcell" class="number">
-          {since !== undefined && duration(((span?.ended ?? time) - since) / 1000)}
+          {isTimed && since !== undefined && duration(((span?.ended ?? time) - since) / 1000)}
         </span>
         <span role="gridcell" class="number">
           <Cost usage={row?.usage ?? summary.usage} />

@@ -7,11 +7,10 @@ export interface Span {
   readonly ended: number
 }
 
-/** `lastSeen` ends a turn whose process died. */
-export const spanOf = (row: Worker, now: number, lastSeen: number): Span => {
-  const { started_at: called, waited_s = 0, elapsed_s, session_id } = row
-  const end = isActive(row) ? now : elapsed_s === undefined ? lastSeen : called + elapsed_s * 1000
-  const ended = Math.max(called, end)
+/** Nobody knows when a turn ended whose process died, so it ends where it began. */
+export const spanOf = (row: Worker, now: number): Span => {
+  const { started_at: called, waited_s = 0, elapsed_s = waited_s, session_id } = row
+  const ended = Math.max(called, isActive(row) ? now : called + elapsed_s * 1000)
   return { called, began: session_id === undefined ? ended : Math.min(called + waited_s * 1000, ended), ended }
 }
 
