@@ -70,7 +70,12 @@ const watching: Measure = async (stage) => {
   const [folder, scope, leaves] = [newFolder(stage), Effect.runSync(Scope.make()), stage.size(7)]
   const model = await Effect.runPromise(Scope.extend(ScriptedModel.serve(fanOut, { record: false }), scope))
   stopLater(() => Effect.runPromise(Scope.close(scope, Exit.void)))
-  const env = { ...envOf(folder), SUBAGENT_BASE_URL: model.url, SUBAGENT_MODEL: "scripted" }
+  const env = {
+    ...envOf(folder),
+    SUBAGENT_BASE_URL: model.url,
+    SUBAGENT_MODEL: "scripted",
+    SUBAGENT_MAX_REQUESTS: "10000"
+  }
   const args = [binOf(stage), "run", "--parallel=8", "--sandbox=read-only", `[8,8,${leaves}]`]
   const owner = spawn(stage.node, args, { env, cwd: join(folder, "project"), stdio: "ignore" })
   const exited = once(owner, "exit")
