@@ -69,7 +69,7 @@ const send: Operation<"send"> = ({ agent, tasks }, { session_id, to, message, tr
       if (sent.triggered) {
         const relay = yield* Scope.fork(yield* Effect.scope, ExecutionStrategy.sequential)
         yield* Scope.extend(agent.listen(session_id, relayTurn(tasks, id, client)), relay)
-        yield* Effect.forkScoped(Scope.use(delegation.drain(session_id), relay))
+        yield* Effect.forkScoped(Effect.interruptible(Scope.use(delegation.drain(session_id), relay)))
       }
       return { type: "sent", worker: id, ...sent }
     })

@@ -61,7 +61,9 @@ describeInBrowser("the page", () => {
   it.scopedLive("undoes, redoes and resumes in a session that has no owner, and then lets it go", () =>
     Effect.gen(function* () {
       const edit = Reply.call("edit", { path: "a.txt", old_string: "old", new_string: "new" })
-      const child = inOrder(Reply.call("read", { path: "a.txt" }), edit, Reply.text("Edited."), Reply.text("Again."))
+      const mayAnswer = yield* Effect.makeLatch()
+      const again = Reply.text([mayAnswer.await, "Again."])
+      const child = inOrder(Reply.call("read", { path: "a.txt" }), edit, Reply.text("Edited."), again)
       const { ui, seed, workspace } = yield* makeUi(delegating({ name: "editor", retained: true }, child))
       const file = `${workspace}/a.txt`
       writeFileSync(file, "same\nold\n")
@@ -84,6 +86,9 @@ describeInBrowser("the page", () => {
 
       yield* act(() => page.getByLabel("Message editor").fill("once more"))
       yield* press("Send and resume")
+      yield* sees("Started a turn.")
+      yield* seesRow(/root.*running/)
+      yield* mayAnswer.open
       yield* sees("Again.")
       yield* seesRow(/root.*closed/)
       yield* seed("s", "next")
