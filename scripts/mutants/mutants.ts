@@ -39,8 +39,8 @@ export const mutants: ReadonlyArray<Mutant> = [
   {
     name: "close does not wait for descendants",
     file: "src/delegation/reflect.ts",
-    find: "yield* run.tree.awaitClosed(run.started)",
-    replace: "",
+    find: "!run.tree.hasClosed(started)",
+    replace: "false",
     test: ["test/delegation/stopping.test.ts", "lets a grandchild's reflection finish"]
   },
   {
