@@ -1,4 +1,5 @@
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
 import * as Scope from "effect/Scope"
 import type { Agent } from "../agent/Agent.ts"
 import { BadFrame } from "../daemon/errors.ts"
@@ -34,7 +35,8 @@ export const makeOrders: (
       if (!isOrder(order)) return yield* new BadFrame({ problem: `the page takes only ${orderTypes.join(", ")}` })
       if (!isRootId(order.session_id)) return yield* new InvalidSessionId({ sessionId: order.session_id })
       if (order.type === "send" && order.trigger) yield* prepareTurn(order.session_id, order.to)
-      return yield* Effect.ensuring(perform(agent, order), agent.releaseIdle)
+      // An order that has begun is finished, even if its page is closed.
+      return yield* Fiber.join(yield* Effect.forkIn(Effect.ensuring(perform(agent, order), agent.releaseIdle), scope))
     })
   }
 )

@@ -107,8 +107,7 @@ const makeRoutes = Effect.fnUntraced(function* (assets: URL, token: string) {
     HttpRouter.get("/sessions", json(Effect.flatMap(query(Search), (it) => catalog.list(it.search, it.limit)))),
     HttpRouter.get("/detail", json(Effect.flatMap(subject, (it) => detailOf(home, it)))),
     HttpRouter.get("/changes", json(Effect.flatMap(subject, (it) => changesOf(agent, it)))),
-    // An order that has begun is finished, even if its page is closed.
-    HttpRouter.post("/orders", json(Effect.flatMap(frame, carryOut)), { uninterruptible: true }),
+    HttpRouter.post("/orders", json(Effect.flatMap(frame, carryOut))),
     Effect.catchAllCause((cause) => {
       const failure = failureOf(cause, () => new ShuttingDown())
       const status = failure.error === "RouteNotFound" ? 404 : failure.error === "Defect" ? 500 : 400
