@@ -1,3 +1,4 @@
+import { setTimeout as delay } from "node:timers/promises"
 import * as Schema from "@effect/schema/Schema"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
@@ -39,6 +40,9 @@ const killJob = /^\s*kill +(?:-\w+ +)?%(\d+)\s*$/
 const leftBehind =
   "[What this command left running was killed. To keep a server up, call bash with background: true.]\n"
 
+/** For what ends by itself just after its shell, as in `> >(tee log)`. Real time, as processes know no other clock. */
+const stragglerMillis = 100
+
 interface Call {
   readonly script: string
   readonly cwd: string
@@ -79,7 +83,13 @@ const execute = (
 const inForeground = (context: ToolContext, script: string, cwd: string, seconds = defaultSeconds) => {
   const output = makeOutput()
   let note = ""
-  const afterExit = Effect.map((areLeft: boolean) => void (note = areLeft ? leftBehind : ""))
+  const afterExit = Effect.fnUntraced(function* (areLeft: Effect.Effect<boolean>) {
+    const deadline = performance.now() + stragglerMillis
+    while (note === "" && (yield* areLeft)) {
+      if (performance.now() > deadline) note = leftBehind
+      else yield* Effect.promise(() => delay(10))
+    }
+  })
   // Called afterwards, so that the output is read once the command has stopped.
   const told = (): string => output.text() + note + context.jobs.news()
   return Effect.mapBoth(execute(context, { script, cwd, seconds, output, afterExit }), {

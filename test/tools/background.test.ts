@@ -84,6 +84,24 @@ describe.runIf(enforcer?.name === "bubblewrap")("a background command", () => {
     })
   )
 
+  it.scopedLive("of a parent does not hold up a worker's merge, or take its change", () =>
+    Effect.gen(function* () {
+      const { sleep, isAlive } = marked()
+      const job = JSON.stringify([["bash", { command: "echo new > made.txt" }]])
+      const calls = [
+        ["bash", { command: sleep, background: true }],
+        ["subagent", { prompt: job, isolation: "worktree", name: "w" }],
+        ["subagent_changes", { id: "w", action: "undo" }]
+      ]
+      const { start, workspace } = yield* makeStage(obedient)
+      const { answer } = yield* (yield* start()).run({ prompt: JSON.stringify(calls), cwd: workspace })
+      const [, merged, undone] = JSON.parse(answer)
+      expect(JSON.parse(merged).merge.status).toBe("applied")
+      expect(undone).toContain("made.txt")
+      assert.deepStrictEqual([existsSync(join(workspace, "made.txt")), isAlive()], [false, false])
+    })
+  )
+
   it.scopedLive("is dead when a cancelled turn returns", () =>
     Effect.gen(function* () {
       const { sleep, isAlive } = marked()
