@@ -118,10 +118,20 @@ export class Root implements Tenancy {
     )
   })
 
+  /** Nothing is acknowledged before this. */
+  private readonly flush = Effect.suspend(() => this.machine.home.flush(rootDir(this.machine.agent.home, this.id)))
+
   private start(task: Stored): Open {
     const [audience, cancelled] = [new Audience(), Effect.unsafeMakeLatch()]
     audience.open()
-    const job = { task, cancelled, shard: this.shard, onEvent: audience.tell, losses: () => this.losses }
+    const job = {
+      task,
+      cancelled,
+      shard: this.shard,
+      onEvent: audience.tell,
+      flush: this.flush,
+      losses: () => this.losses
+    }
     const fiber = this.machine.fork(
       carryOut(this.machine, job).pipe(
         Effect.map((done) => audience.end(done)),
@@ -146,6 +156,7 @@ export class Root implements Tenancy {
       if (onceOnly.has(order.type) && !(yield* table.isFirstTry(id)))
         return yield* new OutcomeUnknown({ sessionId: this.id })
       const reply = yield* backend(order, call)
+      yield* this.flush
       if (reply !== undefined) call.reply(reply)
       if (reply?.type === "watching") return yield* Effect.never
       if (reply?.type === "sent" && reply.triggered)

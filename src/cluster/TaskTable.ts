@@ -7,6 +7,7 @@ import type { Done, Task } from "../daemon/frames.ts"
 import type { Ticket } from "../daemon/TaskStore.ts"
 import type { StorageFailed } from "../delegation/errors.ts"
 import { type Pool, query } from "../postgres/Database.ts"
+import { withoutWaiting } from "../postgres/statements.ts"
 import { hasShard, liveNodes } from "./database.ts"
 
 export interface Stored extends Ticket {
@@ -69,7 +70,8 @@ const begin = `
   UPDATE subagent_tasks SET starts = starts + 1, starters = CASE
     WHEN cardinality(array_remove(starters, $4)) < $5 THEN array_append(array_remove(starters, $4), $4) ELSE starters END
   WHERE id = $1 AND ended_at IS NULL AND ${hasShard}
-  RETURNING task, is_cancelled AS "isCancelled", starts > 1 AS "wasStarted", cardinality(array_remove(starters, $4)) AS deaths`
+  RETURNING task, is_cancelled AS "isCancelled", starts > 1 AS "wasStarted", cardinality(array_remove(starters, $4)) AS deaths,
+    ${withoutWaiting}`
 
 export class TaskTable {
   private readonly pool: Pool

@@ -31,6 +31,7 @@ export interface Job {
   readonly shard: string
   readonly cancelled: Effect.Latch
   readonly onEvent: Listener
+  readonly flush: Effect.Effect<void, StorageFailed>
   /** How often the session's claim has been lost. */
   readonly losses: () => number
 }
@@ -75,6 +76,7 @@ const attempt: (workshop: Workshop, job: Job, isAlone: boolean) => Effect.Effect
     // The workers that an earlier node left would otherwise wait to be continued.
     if (wasStarted && Exit.isFailure(exit) && job.losses() === losses)
       yield* Effect.ignore(agent.use({ sessionId }, () => agent.cancel(sessionId)))
+    yield* job.flush
     if (job.losses() !== losses) return undefined
     const done = doneOf(task, exit)
     return (yield* Effect.eventually(Effect.tapError(table.end(task.id, shard, done), warn))) ? done : undefined

@@ -41,8 +41,11 @@ const sharedOn = (pool: Pool, store: Store, drop: Shared["drop"]): Shared => ({
   eraseNotes: (id) => Effect.asVoid(query(pool, { text: blankNotes, values: [id] }))
 })
 
+/** A node that has been frozen for longer than this waits for its next write, and so finds out before it acts. */
+const trustMillis = 1000
+
 const storeFor = (pool: Pool, name: string, leaseOf: (id: string) => string): PostgresStore =>
-  storeOn(pool, { rootOf: (dir) => basename(dir), holder: { name, hasLease: hasShard, leaseOf } })
+  storeOn(pool, { rootOf: (dir) => basename(dir), holder: { name, hasLease: hasShard, leaseOf }, trustMillis })
 
 /** Reads, and can claim nothing. */
 export const visit: (settings: Settings) => Effect.Effect<Shared, InvalidSettings | StorageFailed> = Effect.fnUntraced(
@@ -62,7 +65,7 @@ const logsIn = (dir: string): Effect.Effect<ReadonlyArray<string>, StorageFailed
   onDisk(dir, () => readdirSync(dir).filter((file) => file.endsWith(".jsonl")))
 
 /** Moves in the logs that a single machine wrote. No file goes until all are stored, so a kill loses nothing. */
-const importLogs = Effect.fnUntraced(function* (store: Store, dir: string) {
+const importLogs = Effect.fnUntraced(function* (store: PostgresStore, dir: string) {
   if ((yield* logsIn(dir)).length === 0) return
   yield* openJournal(fileStore, { id: basename(dir), dir })
   const files = yield* logsIn(dir)
@@ -70,6 +73,7 @@ const importLogs = Effect.fnUntraced(function* (store: Store, dir: string) {
     const lines = (yield* fileStore.read(log)).filter((line) => line.trim() !== "")
     yield* Effect.zipRight(store.remove(log), store.append(log, lines))
   }
+  yield* store.flush(dir)
   for (const file of files) yield* onDisk(dir, () => rmSync(`${dir}/${file}`))
 })
 
@@ -80,6 +84,7 @@ const touch = (dir: string): Effect.Effect<void> =>
 export interface NodeHome extends Shared {
   readonly tenancies: Map<string, Tenancy>
   readonly recount: Effect.Effect<void, StorageFailed>
+  readonly flush: PostgresStore["flush"]
   readonly seal: PostgresStore["seal"]
 }
 
@@ -116,5 +121,5 @@ export const inhabit = (pool: Pool, address: string, recount: NodeHome["recount"
   const forgetAnswers = (dir: string) =>
     query(pool, { text: "UPDATE subagent_tasks SET done = NULL WHERE session_id = $1", values: [basename(dir)] })
   const drop: Shared["drop"] = (dir) => Effect.zipLeft(orLose(dir, inner.drop(dir)), forgetAnswers(dir))
-  return { ...sharedOn(pool, store, drop), tenancies, recount, seal: inner.seal }
+  return { ...sharedOn(pool, store, drop), tenancies, recount, flush: inner.flush, seal: inner.seal }
 }

@@ -65,6 +65,8 @@ export const historyId = (dir: string, line: Line): LogId => ({ dir, name: [...l
 export class Journal {
   readonly root = new Branch([])
   readonly dir: string
+  /** Waits until all that has been appended would outlive this process. */
+  readonly flush: Effect.Effect<void, StorageFailed>
   lastMail = 0
   /** With checkpoints, the task of the root's latest turn, and what the tree has spent since it began. */
   task: { readonly id: string; isOpen: boolean; usage: Usage } | undefined
@@ -78,6 +80,7 @@ export class Journal {
 
   constructor(store: Store, dir: string) {
     this.dir = dir
+    this.flush = Effect.suspend(() => store.flush?.(dir) ?? Effect.void)
     this.store = {
       read: (log) => store.read(log),
       bytes: (log) => store.bytes(log),

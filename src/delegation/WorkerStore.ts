@@ -29,6 +29,8 @@ export class WorkerStore extends Context.Tag("effect-subagent/WorkerStore")<
      * closes. When it finds that it no longer is, it calls `onLost`, and all that runs in the session is stopped.
      */
     readonly claim?: ((dir: string, onLost: () => void) => Effect.Effect<void, StorageFailed, Scope.Scope>) | undefined
+    /** For a store whose appends can return early: waits for a session's. It is called before any tool that has an effect. */
+    readonly flush?: ((dir: string) => Effect.Effect<void, StorageFailed>) | undefined
   }
 >() {}
 

@@ -177,7 +177,9 @@ const askHost = Effect.fnUntraced(function* (conversation: Conversation) {
         return Effect.succeed(first)
       }),
       record: (message) => Effect.zipRight(transcript.add(message), steps.record(message)),
-      begin: (call) => steps.begin(call),
+      // A delegation has no effect but through its worker's own calls.
+      begin: (call) =>
+        call.name === "subagent" ? steps.begin(call) : Effect.zipRight(steps.begin(call), run.tree.journal.flush),
       compact: (messages) => transcript.compact(messages),
       reportUsage: (tokens: Tokens) => Effect.zipRight(run.charge(tokens), stopAtLimit),
       emit: (happening) => run.emit(happening)

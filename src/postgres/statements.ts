@@ -32,6 +32,15 @@ export interface Write {
   readonly seq: number
 }
 
+/** The logs to empty, and then the text to add to each log. */
+export interface Changes {
+  readonly removed: ReadonlySet<string>
+  readonly added: ReadonlyMap<string, ReadonlyArray<string>>
+}
+
+/** In a statement, it lets the commit return before it is on disk. Any later commit that waits takes it there too. */
+export const withoutWaiting = "set_config('synchronous_commit', 'off', true)"
+
 export const readLog = (root: string, log: string): Statement => ({
   name: "subagent_read",
   text: "SELECT lines FROM subagent_logs WHERE root = $1 AND log = $2 ORDER BY epoch, seq",
@@ -40,7 +49,7 @@ export const readLog = (root: string, log: string): Statement => ({
 
 export const logSizes = (root: string): Statement => ({
   name: "subagent_sizes",
-  text: "SELECT log, sum(octet_length(lines))::float8 AS bytes FROM subagent_logs WHERE root = $1 GROUP BY log",
+  text: "SELECT log, sum(octet_length(lines) + 1)::float8 AS bytes FROM subagent_logs WHERE root = $1 GROUP BY log",
   values: [root]
 })
 
@@ -55,37 +64,44 @@ export const forgetRoot = ({ root, epoch }: Omit<Write, "seq">): Statement => ({
   values: [root, epoch]
 })
 
-export const statementsFor = ({ name: holder, hasLease, leaseOf }: Holder) => {
+export const statementsFor = ({ name: holder, hasLease, leaseOf }: Holder) => ({
+  /** Should a crash lose it, its first write finds that it has no claim. */
+  claim: (root: string): Statement => ({
+    name: "subagent_claim",
+    text: `
+      INSERT INTO subagent_roots (root, holder, epoch)
+      SELECT $1::text, $2::text, nextval('subagent_epochs') WHERE ${hasLease}
+      ON CONFLICT (root) DO UPDATE SET holder = $2, epoch = nextval('subagent_epochs'), seq = 0
+      RETURNING epoch::text, xmax = 0 AS "isNew", ${withoutWaiting}`,
+    values: [root, holder, leaseOf(root)]
+  }),
+
   /**
    * Gives a row if it wrote. Its update locks the root's row, so a claim comes wholly before or after it, and `seq`
    * turns away a repeat, however late that arrives.
    */
-  const fenced = (name: string, change: string) => {
-    const text = `
+  write: ({ root, epoch, seq }: Write, { removed, added }: Changes): Statement => ({
+    name: "subagent_write",
+    text: `
       WITH owned AS (
         UPDATE subagent_roots SET seq = $5
-        WHERE root = $1 AND holder = $2 AND epoch = $4 AND seq < $5 AND ${hasLease}
+        WHERE root = $1 AND holder = $2 AND epoch = $4 AND seq = $5 - 1::bigint AND ${hasLease}
         RETURNING root, epoch, seq
-      ), change AS (${change})
-      SELECT FROM owned`
-    return ({ root, epoch, seq }: Write, ...values: ReadonlyArray<string>): Statement => ({
-      name,
-      text,
-      values: [root, holder, leaseOf(root), epoch, seq, ...values]
-    })
-  }
-  return {
-    claim: (root: string): Statement => ({
-      name: "subagent_claim",
-      text: `
-        INSERT INTO subagent_roots (root, holder, epoch)
-        SELECT $1::text, $2::text, nextval('subagent_epochs') WHERE ${hasLease}
-        ON CONFLICT (root) DO UPDATE SET holder = $2, epoch = nextval('subagent_epochs'), seq = 0
-        RETURNING epoch::text, xmax = 0 AS "isNew"`,
-      values: [root, holder, leaseOf(root)]
-    }),
-    append: fenced("subagent_append", "INSERT INTO subagent_logs SELECT root, $6, epoch, seq, $7 FROM owned"),
-    remove: fenced("subagent_remove", "DELETE FROM subagent_logs WHERE root = (SELECT root FROM owned) AND log = $6"),
-    removeAll: fenced("subagent_remove_all", "DELETE FROM subagent_logs WHERE root = (SELECT root FROM owned)")
-  }
-}
+      ), removed AS (
+        DELETE FROM subagent_logs WHERE root = (SELECT root FROM owned) AND log = ANY ($6)
+      ), added AS (
+        INSERT INTO subagent_logs SELECT root, log, epoch, seq, lines FROM owned, unnest($7::text[], $8::text[]) AS new (log, lines)
+      )
+      SELECT FROM owned`,
+    values: [
+      root,
+      holder,
+      leaseOf(root),
+      epoch,
+      seq,
+      [...removed],
+      [...added.keys()],
+      Array.from(added.values(), (texts) => texts.join("\n"))
+    ]
+  })
+})

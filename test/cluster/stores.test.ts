@@ -6,9 +6,11 @@ import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
+import { TestContext } from "effect/TestContext"
 import { Delegation } from "../../src/delegation/Delegation.ts"
 import { memoryStore, type Store, WorkerStore } from "../../src/delegation/WorkerStore.ts"
 import type { Statement } from "../../src/postgres/Database.ts"
+import { storeOn } from "../../src/postgres/store.ts"
 import { postgresStore } from "../../src/postgres.ts"
 import { fileStore } from "../../src/sessions/fileStore.ts"
 import { ScriptedHost, type StoreUnderTest, storeConformance } from "../../src/testing/index.ts"
@@ -68,7 +70,7 @@ describePostgres("the PostgreSQL store", (server) => {
       const store = yield* postgresStore({
         query: async (statement) => {
           const result = await pool.query(statement)
-          if (statement.name === "subagent_append" && appends.push(statement) === 1) throw new Error("reset")
+          if (statement.name === "subagent_write" && appends.push(statement) === 1) throw new Error("reset")
           return result
         }
       })
@@ -101,7 +103,7 @@ describePostgres("the PostgreSQL store", (server) => {
       const hanging = yield* Effect.makeLatch()
       const store = yield* postgresStore({
         query: (statement) =>
-          statement.name === "subagent_append" ? new Promise(() => hanging.unsafeOpen()) : pool.query(statement)
+          statement.name === "subagent_write" ? new Promise(() => hanging.unsafeOpen()) : pool.query(statement)
       })
       yield* store.claim(log.dir, () => {})
       const appending = yield* Effect.fork(Effect.uninterruptible(store.append(log, ["1"])))
@@ -109,6 +111,32 @@ describePostgres("the PostgreSQL store", (server) => {
       store.seal(log.dir)
       for (const work of [Fiber.join(appending), store.append(log, ["2"]), store.read(log)])
         assert.include((yield* Effect.flip(work)).message, "does not own")
+    })
+  )
+
+  it.scopedLive("where writes return early, a tool does not start until all before it is stored", () =>
+    Effect.gen(function* () {
+      const pool = yield* newPool
+      const reader = yield* postgresStore(pool)
+      const holder = { name: "node", hasLease: "$3::text = ''", leaseOf: () => "" }
+      const store = storeOn(pool, { rootOf: (dir) => dir, holder, trustMillis: Infinity })
+      const call = { id: "c", name: "bash", arguments: "{}" }
+      const stored = Effect.map(reader.read({ ...log, name: "transcript" }), (lines) => lines.join().includes("bash"))
+      const host = ScriptedHost.make({
+        sessions: [{ id: "root", dir: log.dir }],
+        turn: (turn) =>
+          Effect.all([
+            turn.record({ role: "assistant", text: "", calls: [call] }),
+            stored,
+            turn.begin(call),
+            stored
+          ]).pipe(Effect.map(([, before, , after]) => `${before} ${after}`))
+      })
+      const layer = Layer.provide(Delegation.layer, [host.layer, Layer.succeed(WorkerStore, store)])
+      const turn = Effect.flatMap(Delegation, (delegation) => delegation.turn("root", "Go"))
+      // Its clock stands still, so nothing is written until somebody waits.
+      const { answer } = yield* Effect.provide(turn, Layer.provideMerge(layer, TestContext))
+      assert.strictEqual(answer, "false true")
     })
   )
 
