@@ -116,7 +116,15 @@ describe.each(protocols)("pings over %s", (protocol) => {
   const pinging = Effect.fnUntraced(function* () {
     const gate = yield* Queue.unbounded<void>()
     const wire = { chat, anthropic, openai }[protocol]
-    const outline = { id: "1", model: "m", reasoning: undefined, hasText: true, calls: [], limited: false }
+    const outline = {
+      id: "1",
+      model: "m",
+      reasoning: undefined,
+      hasText: true,
+      calls: [],
+      limited: false,
+      nextEvent: () => 0
+    }
     const state = { isDone: false }
     function* steps() {
       yield wire.head(outline) + wire.delta(outline, "Hi")
