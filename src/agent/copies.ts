@@ -76,8 +76,7 @@ export const makeCopies = (
       return {
         workspace: isBound ? meta.workspace : working.site().workspace,
         update: Effect.zipRight(ready, working.update),
-        merge: ({ exact, by }) =>
-          Effect.flatMap(Effect.zipRight(ready, landingIn(session, by)), (to) => working.merge(pool, to, exact)),
+        merge: ({ exact, by }) => Effect.zipRight(ready, working.merge(pool, landingIn(session, by), exact)),
         hold: Effect.zipRight(ready, working.hold)
       }
     }),

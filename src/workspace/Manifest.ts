@@ -42,6 +42,9 @@ const rowOf = ([path, it]: readonly [string, Seen | undefined]): Row =>
 /** Below this many files, looking at each is quicker than starting git. */
 const worthIndexing = 1000
 
+/** Reading this many rows more costs less than replacing the file. */
+const spareRows = 200
+
 /** An index for `git diff-files` to compare the disk with. git itself would make one only by reading every file again. */
 export const indexOf = (files: ReadonlyArray<readonly [string, Seen]>): Buffer => {
   const lengthOf = (path: string): number => (62 + path.length + 8) & ~7
@@ -122,7 +125,7 @@ export class Manifest {
   /** Forgets its past, and takes that off the disk once it has grown long. */
   compact(): void {
     this.vacated.clear()
-    if (this.rows < this.entries.size * 1.25) return
+    if (this.rows < this.entries.size * 1.25 + spareRows) return
     replace(this.file, JSON.stringify(Array.from(this.entries, rowOf)))
     this.rows = this.entries.size
     this.version = this.versionOnDisk()

@@ -4,9 +4,9 @@ import * as Effect from "effect/Effect"
 import type { SnapshotFailed, TurnId } from "../delegation/Workspace.ts"
 import { removeDirectory } from "../sessions/disk.ts"
 import type { Home } from "../sessions/Home.ts"
-import { isAlive } from "../sessions/lock.ts"
+import { isAlive, me } from "../sessions/lock.ts"
 import type { Conflict } from "./conflicts.ts"
-import { attempt, failed, holding, readRecords, replace, unless } from "./disk.ts"
+import { appendRecord, attempt, failed, holding, readRecords, replace, unless } from "./disk.ts"
 import type { Site } from "./Entry.ts"
 import { digest } from "./mirror.ts"
 
@@ -35,14 +35,35 @@ export const remove = (path: string): Effect.Effect<void, SnapshotFailed> =>
 
 export const writeLease = (slot: string, lease: Lease): void => replace(`${slot}.json`, JSON.stringify(lease))
 
+/** The last whole record counts. Renaming a file over the lease would make ext4 write it to the disk each time. */
+export const amendLease = (slot: string, lease: Lease): void => appendRecord(`${slot}.json`, lease)
+
+const leaseOf = (slot: string): Array<Lease> => readRecords(`${slot}.json`).slice(-1) as Array<Lease>
+
 /** False once another process has found its holder gone and saved its change, as of a node that was frozen. */
 export const hasLease = (slot: string, { holder, turn, origin }: Lease): boolean =>
-  (readRecords(`${slot}.json`) as Array<Lease>).some(
+  leaseOf(slot).some(
     (found) =>
       found.holder === holder && found.origin.store === origin.store && found.turn.line.join() === turn.line.join()
   )
 
 export const endLease = (slot: string): void => rmSync(`${slot}.json`, { force: true })
+
+/** By pool, while anyone in this process wants its lock. */
+const queues = new Map<string, { readonly turns: Effect.Semaphore; users: number }>()
+
+/** A lock that is taken can only be polled, so one fiber does that and the others wait behind it. */
+const inTurn = <A, E>(pool: string, work: Effect.Effect<A, E>): Effect.Effect<A, E> =>
+  Effect.acquireUseRelease(
+    Effect.sync(() => {
+      const queue = queues.get(pool) ?? { turns: Effect.unsafeMakeSemaphore(1), users: 0 }
+      queues.set(pool, queue)
+      queue.users += 1
+      return queue
+    }),
+    ({ turns }) => turns.withPermits(1)(work),
+    (queue) => Effect.sync(() => --queue.users === 0 && queues.delete(pool))
+  )
 
 /** A slot is a numbered folder with one copy in it. */
 export class Pool {
@@ -62,7 +83,7 @@ export class Pool {
   /** Hold it to merge, to take a slot, and to deal with what a dead process left. */
   locked<A, E>(work: Effect.Effect<A, E>): Effect.Effect<A, E | SnapshotFailed> {
     const prepare = () => mkdirSync(this.folder, { recursive: true, mode: 0o700 })
-    return Effect.scoped(Effect.zipRight(holding(`${this.folder}.lock`, prepare), work))
+    return inTurn(this.folder, Effect.scoped(Effect.zipRight(holding(`${this.folder}.lock`, prepare), work)))
   }
 
   /** The lowest slot that is free, so that few are ever made. */
@@ -73,16 +94,14 @@ export class Pool {
   }
 
   private leases(): Array<readonly [slot: string, lease: Lease]> {
-    return namesIn(this.folder).flatMap((name) =>
-      (name.endsWith(".json") ? (readRecords(`${this.folder}/${name}`) as Array<Lease>) : []).map(
-        (lease) => [`${this.folder}/${name.slice(0, -".json".length)}`, lease] as const
-      )
-    )
+    return namesIn(this.folder)
+      .flatMap((name) => (name.endsWith(".json") ? `${this.folder}/${name.slice(0, -".json".length)}` : []))
+      .flatMap((slot) => leaseOf(slot).map((lease) => [slot, lease] as const))
   }
 
   /** Those whose holders have died. */
   abandoned(): Array<readonly [slot: string, lease: Lease]> {
-    return this.leases().filter(([, { holder }]) => !isAlive(holder))
+    return this.leases().filter(([, { holder }]) => holder !== me && !isAlive(holder))
   }
 
   /** The copies stay for as long as the session with this site exists. */

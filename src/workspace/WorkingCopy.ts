@@ -11,7 +11,7 @@ import { type Held, isWaiting, readHeld, saveHeld, summaryOf } from "./Held.ts"
 import { type Landing, land } from "./land.ts"
 import { Manifest } from "./Manifest.ts"
 import { maxFileBytes, mebibyte } from "./objects.ts"
-import { endLease, hasLease, type Lease, type Pool, remove, writeLease } from "./Pool.ts"
+import { amendLease, endLease, hasLease, type Lease, type Pool, remove } from "./Pool.ts"
 import { absolute, named, toText } from "./paths.ts"
 import type { Snapshots } from "./Snapshots.ts"
 
@@ -27,7 +27,8 @@ export interface WorkingCopy {
   /** Takes the copy as `manifest` has it for the base, and makes `changes` on top. */
   readonly begin: (manifest: Manifest, changes: ReadonlyArray<Change>) => Step<void>
   readonly update: Step<ReadonlyArray<string>>
-  readonly merge: (pool: Pool, landing: Landing, exact: boolean) => Step<Merged | undefined>
+  /** `landing` takes a look at the parent's fence, so it is run only if there is a change. */
+  readonly merge: (pool: Pool, landing: Step<Landing>, exact: boolean) => Step<Merged | undefined>
   readonly hold: Step<Merged>
   /** Gives the copy back with nothing of the turn in it. `extras` are the real paths of what it has beside its files. */
   readonly close: (extras: ReadonlyArray<string>) => Effect.Effect<void>
@@ -57,7 +58,7 @@ export const makeWorkingCopy = (snapshots: Snapshots, slot: string, first: Lease
     Effect.zipRight(
       requireLease,
       attempt(() => {
-        writeLease(slot, { ...lease, ...update })
+        amendLease(slot, { ...lease, ...update })
         lease = { ...lease, ...update }
       })
     )
@@ -121,7 +122,10 @@ export const makeWorkingCopy = (snapshots: Snapshots, slot: string, first: Lease
     if (oversize.length > 0) return yield* tooLarge(oversize)
     if (held.status === "nothing") return summaryOf(held)
     const expected = exact ? base : undefined
-    if (held.status === "conflict" || (yield* land(snapshots, pool, held, { ...landing, expected })) !== "merged")
+    if (
+      held.status === "conflict" ||
+      (yield* land(snapshots, pool, held, { ...(yield* landing), expected })) !== "merged"
+    )
       return yield* Effect.as(amend(before), undefined)
     const applied: Held = { ...held, status: "applied" }
     // Should this fail, the step says that it was merged.
