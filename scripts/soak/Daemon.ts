@@ -30,6 +30,11 @@ export interface Frame {
   readonly failed?: boolean
   readonly task_id?: string
   readonly duplicate?: boolean
+  readonly text?: string
+  readonly output?: string
+  readonly question_id?: string
+  readonly files?: ReadonlyArray<string>
+  readonly conflicts?: ReadonlyArray<string>
   readonly tasks?: number
   readonly running_turns?: number
 }
@@ -60,7 +65,10 @@ export interface Launch {
   readonly cluster?: string
 }
 
-const probed: Launch = { node: [process.execPath, "--disable-warning=ExperimentalWarning", "--import", probe] }
+const probed: Launch = {
+  node: [process.execPath, "--disable-warning=ExperimentalWarning", "--import", probe],
+  flags: ["--allow-grants"]
+}
 
 /** Starts the built daemon, and connects to it. */
 export const startDaemon = async ({ home, workspace, env }: Place, launch = probed): Promise<Daemon> => {

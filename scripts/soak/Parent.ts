@@ -82,6 +82,7 @@ export const makeParent = ({ home, workspace }: Place, dice: Dice, findings: Fin
     const { status } = row
     if (status === "waiting") findings.count(row.turn === 1 ? "delegations" : "follow-ups")
     if (status === "waiting" && row.turn === 1 && depth > 1) findings.count("nested")
+    if (status === "waiting" && row.turn === 1 && row.isolation) findings.count("isolated")
     if (status === "timed_out" || status === "cancelled" || status === "failed" || status === "interrupted")
       findings.count(status)
     if (depth > 1) return

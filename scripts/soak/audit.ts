@@ -111,10 +111,16 @@ export const auditHome = (home: string, findings: Findings): void => {
   }
   findings.check(namesIn(`${home}/trash`).length === 0, "a deleted session is still on disk")
 
+  for (const pool of namesIn(`${home}/copies`).filter((name) => !name.includes("."))) {
+    const open = namesIn(`${home}/copies/${pool}`).filter((name) => name.endsWith(".json") || name === "merging")
+    findings.check(open.length === 0, `copies/${pool} is still in use: ${open.join(" ")}`)
+  }
+
   for (const name of namesIn(`${home}/logs`)) {
     const error = /^.*level=(error|fatal).*$/im.exec(readFileSync(`${home}/logs/${name}`, "utf8"))
     findings.check(error === null, `the daemon logged ${error?.[0]}`)
   }
 }
 
-export const isEmpty = (home: string): boolean => namesIn(`${home}/sessions`).length === 0
+export const isEmpty = (home: string): boolean =>
+  ["sessions", "copies"].every((folder) => namesIn(`${home}/${folder}`).length === 0)

@@ -10,6 +10,9 @@ export interface Job {
   readonly rounds: ReadonlyArray<ReadonlyArray<ScriptedCall>>
   /** `gather` waits until nine jobs with the same tag are being worked on at once. */
   readonly ending: "answer" | "slow" | "hang" | "refuse" | "gather" | (typeof faults)[number]
+  /** What it does when the runtime sends its answer back. Without one it only answers again. */
+  readonly onConflict?: ScriptedCall | undefined
+  readonly onFailedCheck?: ScriptedCall | undefined
 }
 
 export const promptOf = (job: Job): string => JSON.stringify(job)
@@ -59,8 +62,11 @@ export const plainJob = (dice: Dice): Job => ({ tag: dice.tag(), rounds: [], end
 /** It answers only if its session has all nine of its slots. */
 export const slotCheck = (dice: Dice): Job => {
   const prompt = promptOf({ tag: dice.tag(), rounds: [], ending: "gather" })
-  return { ...plainJob(dice), rounds: [Array(9).fill({ name: "subagent", args: { prompt } })] }
+  return { ...plainJob(dice), rounds: [Array(9).fill({ name: "subagent", args: { prompt, isolation: "none" } })] }
 }
+
+/** These get a copy by default, which costs several times what the rest of a delegation does. */
+const isolatedPercent = 2
 
 const endings = { answer: 80, slow: 10, hang: 4, refuse: 2, cut: 1, reset: 1, overloaded: 1, "rate limited": 1 }
 
@@ -80,7 +86,9 @@ export const rootJob = (dice: Dice, commands: number): Job => {
     if (!retained && depth < 4 && dice.chance(25)) rounds.push(...work(depth + 1))
     const isEndless = ending === "hang" || JSON.stringify(rounds[0] ?? "").includes(`; sleep ${commandMark}`)
     const timeout_s = isEndless || dice.chance(3) ? (1 + dice.below(isEndless ? 900 : 100)) / 1000 : undefined
-    return { name: "subagent", args: { prompt: promptOf({ tag, rounds, ending }), timeout_s, retained, name: tag } }
+    const isolation = dice.chance(isolatedPercent) ? undefined : "none"
+    const prompt = promptOf({ tag, rounds, ending })
+    return { name: "subagent", args: { prompt, timeout_s, retained, name: tag, isolation } }
   }
 
   const work = (depth: number): Job["rounds"] => {

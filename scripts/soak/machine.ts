@@ -8,9 +8,17 @@ const orNothing = (read: () => string): string => Either.getOrElse(Either.try(re
 
 const proc = (path: string): string => orNothing(() => readFileSync(`/proc/${path}`, "utf8"))
 
+const pids = (): ReadonlyArray<string> => readdirSync("/proc").filter((pid) => /^\d+$/.test(pid))
+
+export const commandLineOf = (pid: string): string => proc(`${pid}/cmdline`).replaceAll("\0", " ")
+
+/** The processes that have a path below `folder` in their environment or their mounts, this one included. */
+export const usersOf = (folder: string): ReadonlyArray<string> =>
+  pids().filter((pid) => ["environ", "mountinfo"].some((file) => proc(`${pid}/${file}`).includes(`${folder}/`)))
+
 /** The pids of this run's fenced commands, and of whatever they started. */
 export const commandsAlive = (): ReadonlyArray<string> =>
-  readdirSync("/proc").filter((pid) => /^\d+$/.test(pid) && proc(`${pid}/cmdline`).includes(commandMark))
+  pids().filter((pid) => proc(`${pid}/cmdline`).includes(commandMark))
 
 /** Zombies too. */
 export const childrenOf = (pid: number): ReadonlyArray<string> =>

@@ -2,6 +2,7 @@ import * as Effect from "effect/Effect"
 import { withoutScratch } from "../../src/agent/scratch.ts"
 import { remarks } from "../../src/delegation/remarks.ts"
 import { Reply, type Script, type ScriptedRequest } from "../../src/testing/index.ts"
+import { replyTo } from "./changes.ts"
 import type { Findings } from "./Findings.ts"
 import { answerOf, type faults, type Job } from "./jobs.ts"
 
@@ -12,18 +13,27 @@ const faulty: Record<(typeof faults)[number], Reply> = {
   "rate limited": Reply.error(429)
 }
 
+const opening = ({ text }: { readonly text: string }): string => text.slice(0, text.indexOf("\n"))
+
 /** Checks the results of the calls that the model last made. */
 const checkResults = ({ messages, results }: ScriptedRequest, findings: Findings): void => {
   for (const call of messages.findLast((message) => message.role === "assistant")?.calls ?? []) {
     const text = results.findLast(({ callId }) => callId === call.id)?.text ?? ""
     if (text.startsWith("This call was interrupted")) continue
-    if (call.name === "bash") findings.check(text.includes("ran"), `a fenced command gave ${text}`)
+    const { prompt, timeout_s, background, verify, question, arguments: sent } = JSON.parse(call.arguments)
+    const expect = (part: string): void => findings.check(text.includes(part), `${call.arguments} gave ${text}`)
+    if (call.name === "bash") expect(background ? "runs until you give your answer" : "ran")
+    if (call.name === "ask") expect(replyTo(question))
+    if (call.name === "mcp") expect(sent.text)
+    if (call.name === "mcp") findings.count("mcp calls")
+    if (call.name === "bash" && background) findings.count("servers")
     if (call.name !== "subagent") continue
-    const { prompt, timeout_s } = JSON.parse(call.arguments)
     const job: Job = JSON.parse(prompt)
-    const { answer, error } = JSON.parse(text)
+    const { answer, error, status } = JSON.parse(text)
     const isExpected =
       answer === answerOf(job) ||
+      (background && status === "running") ||
+      (error === "VerifyFailed" && verify === "false") ||
       error === "ChildCancelled" ||
       (error === "ChildTimedOut" && timeout_s !== undefined) ||
       (error === "ChildFailed" && job.ending === "refuse")
@@ -65,6 +75,16 @@ export const playJobs = (findings: Findings): Script => {
     }
   }
 
+  const repairOf = (job: Job, remark: string): Job["onConflict"] => {
+    if (remark.startsWith(opening(remarks.conflict([])))) {
+      findings.count("conflicts met")
+      return job.onConflict
+    }
+    if (!remark.startsWith(opening(remarks.checkFailed("", "")))) return undefined
+    findings.count("checks failed")
+    return job.onFailedCheck
+  }
+
   return (request) => {
     const { messages, system } = request
     if (system.startsWith("You keep notes")) return Reply.text("A note.")
@@ -76,7 +96,8 @@ export const playJobs = (findings: Findings): Script => {
     const job: Job = JSON.parse(withoutScratch(messages[start]?.text ?? ""))
     const since = messages.slice(start)
     if (since.some(({ text }) => text === remarks.resumed.text)) return Reply.text(answerOf(job))
-    const calls = job.rounds[since.filter(({ role }) => role === "assistant").length]
+    const repair = repairOf(job, messages.at(-1)?.text ?? "")
+    const calls = repair ? [repair] : job.rounds[since.filter(({ role }) => role === "assistant").length]
     if (calls?.[0]?.name === "bash") findings.count("commands")
     return calls === undefined ? end(job) : Reply.calls(calls, { reasoning: "Thinking." })
   }
