@@ -95,7 +95,7 @@ export const mutants: ReadonlyArray<Mutant> = [
   {
     name: "a cancelled waiter stays in line",
     file: "src/delegation/Slots.ts",
-    find: "TRef.set(table, { ...now, line: now.line.filter((caller) => caller !== me) })",
+    find: "TRef.set(table, { ...now, line: movedUp(now.line.filter((caller) => caller !== me)) })",
     replace: "STM.void",
     test: ["test/delegation/property.test.ts", "random nested delegations"]
   },

@@ -52,7 +52,7 @@ const [entryLog, workLog, historyLog] = [logOf(Entry), logOf(Work), logOf(Histor
 
 export const journalId = (dir: string): LogId => ({ dir, name: "journal" })
 
-export const workId = (dir: string, line: Line): LogId => ({ dir, name: `${line.join(".")}.work` })
+const workId = (dir: string, line: Line): LogId => ({ dir, name: `${line.join(".")}.work` })
 
 export const historyId = (dir: string, line: Line): LogId => ({ dir, name: [...line, "transcript"].join(".") })
 
@@ -179,9 +179,11 @@ export class Journal {
           this.lastMail = Math.max(this.lastMail, entry.mail.n)
           branch.mail = [...branch.mail, entry.mail]
           break
-        case "delivered":
-          branch.mail = branch.mail.filter(({ n }) => !entry.mail.includes(n))
+        case "delivered": {
+          const delivered = new Set(entry.mail)
+          branch.mail = branch.mail.filter(({ n }) => !delivered.has(n))
           break
+        }
         case "deleted":
           if (!(branch instanceof WorkerBranch)) break
           branch.parent.workers.delete(branch.row.id)

@@ -34,7 +34,10 @@ export interface Ticket {
   readonly endTurn: Effect.Effect<void>
 }
 
-type Caller = symbol
+interface Caller {
+  /** Set for one that joins far back, and opens as it nears the front. Until then no change of the table wakes it. */
+  nearsFront: Effect.Latch | undefined
+}
 
 interface Table {
   /** In order of closing, so that no clock has a say. Slots that were never used come first. */
@@ -56,29 +59,48 @@ const read = ({ table, permits }: State): STM.STM<readonly [Table, number]> =>
 const isNext = ([{ free, line }, available]: readonly [Table, number], me: Caller): boolean =>
   (line[0] ?? me) === me && free.length > 0 && available > 0
 
+/** The line, with one more at its end. */
+const joined = (line: Table["line"], me: Caller): Table["line"] => {
+  if (line.length >= slotCount) me.nearsFront = Effect.unsafeMakeLatch()
+  return line.concat(me)
+}
+
+/** The line, once one has left it. A caller that is woken only starts to watch the table, so this needs no rollback. */
+const movedUp = (line: Table["line"]): Table["line"] => {
+  line[slotCount - 1]?.nearsFront?.unsafeOpen()
+  return line
+}
+
 /** Gives a slot to the caller who is next, and puts any other in line. It never blocks, so it cannot lose a permit. */
 const take = (state: State, me: Caller): STM.STM<number | undefined> =>
   STM.flatMap(read(state), (seen) => {
     const [now] = seen
-    if (!isNext(seen, me)) return STM.as(TRef.set(state.table, { ...now, line: [...now.line, me] }), undefined)
+    if (!isNext(seen, me)) return STM.as(TRef.set(state.table, { ...now, line: joined(now.line, me) }), undefined)
     const slot = Arr.unsafeGet(now.free, 0)
     const taken = {
       free: now.free.slice(1),
-      line: now.line.slice(1),
+      line: movedUp(now.line.slice(1)),
       held: [...now.held, { by: me, slot, hasPermit: true }]
     }
     return STM.zipRight(TSemaphore.acquire(state.permits), STM.as(TRef.set(state.table, taken), slot))
   })
 
 /** Only reads, so an interrupt loses nothing. */
-const waitUntil = (state: State, isSo: (seen: readonly [Table, number]) => boolean): STM.STM<void> =>
-  STM.flatMap(read(state), (seen) => STM.check(() => isSo(seen)))
+const waitUntil = (
+  state: State,
+  me: Caller,
+  isSo: (seen: readonly [Table, number]) => boolean
+): Effect.Effect<void> => {
+  const watch = STM.flatMap(read(state), (seen) => STM.check(() => isSo(seen)))
+  return me.nearsFront?.whenOpen(watch) ?? watch
+}
 
 /** Gives back the caller's permit, if it has one. With `closes`, also its slot or its place in line. */
 const leave = ({ table, permits }: State, me: Caller, closes: boolean): STM.STM<void> =>
   STM.flatMap(TRef.get(table), (now) => {
     const mine = now.held.find(({ by }) => by === me)
-    if (mine === undefined) return TRef.set(table, { ...now, line: now.line.filter((caller) => caller !== me) })
+    if (mine === undefined)
+      return TRef.set(table, { ...now, line: movedUp(now.line.filter((caller) => caller !== me)) })
     const others = now.held.filter((holding) => holding !== mine)
     const next = closes
       ? { ...now, free: [...now.free, mine.slot], held: others }
@@ -88,12 +110,12 @@ const leave = ({ table, permits }: State, me: Caller, closes: boolean): STM.STM<
 
 const ticketOf = (state: State, me: Caller, slot: number | undefined): Ticket => {
   const awaitSlot: Effect.Effect<number> = Effect.suspend(() =>
-    waitUntil(state, (seen) => isNext(seen, me)).pipe(
+    waitUntil(state, me, (seen) => isNext(seen, me)).pipe(
       Effect.zipRight(take(state, me)),
       Effect.flatMap((slot) => (slot === undefined ? awaitSlot : Effect.succeed(slot)))
     )
   )
-  const admitted = waitUntil(state, ([{ line }, available]) => line.indexOf(me) < available)
+  const admitted = waitUntil(state, me, ([{ line }, available]) => line.indexOf(me) < available)
   return { slot, admitted, awaitSlot, endTurn: leave(state, me, false) }
 }
 
@@ -112,7 +134,7 @@ export class Slots {
 
   /** Takes a slot or a place in line, without waiting. When the scope closes, `teardown` runs and the slot closes. */
   enter(teardown: Effect.Effect<void>): Effect.Effect<Ticket, never, Scope.Scope> {
-    const me = Symbol()
+    const me: Caller = { nearsFront: undefined }
     return Effect.flatMap(this.open(), (state) =>
       Effect.acquireRelease(
         Effect.map(take(state, me), (slot) => ticketOf(state, me, slot)),
