@@ -1,13 +1,17 @@
 import * as Effect from "effect/Effect"
+import * as Struct from "effect/Struct"
 import type { StorageFailed } from "./errors.ts"
 import type { Log } from "./Log.ts"
 import type { Message, ToolCall, ToolMessage } from "./Message.ts"
-import type { Role } from "./Role.ts"
+import { Role } from "./Role.ts"
 import type { Checkpoint, HistoryEntry as Entry } from "./records.ts"
 
 /** Each turn of a root stores one. */
 export const isPrompt = (message: Message): boolean =>
   message.role === "user" && !message.note && message.mail === undefined
+
+/** A host's role can have more, such as the path of its file. */
+const roleFields = (role: Role): Role => Struct.pick(role, ...Struct.keys(Role.fields))
 
 const entryOf = (message: Message): Entry => ({ type: "message", message })
 
@@ -105,8 +109,7 @@ export class Transcript {
   }
 
   assume(role: Role): Effect.Effect<void, StorageFailed> {
-    const { name, description, prompt, model, tools, tier } = role
-    return this.commit([{ type: "role", role: { name, description, prompt, model, tools, tier } }], () => {
+    return this.commit([{ type: "role", role: roleFields(role) }], () => {
       this.role = role
     })
   }

@@ -254,6 +254,17 @@ describe("containment", () => {
     })
   )
 
+  it.scoped("gives a follow-up the whole of the worker's role, with its limits on MCP servers", () =>
+    Effect.gen(function* () {
+      const role = { name: "triage", description: "", prompt: "", mcp: [["!*", "mcp__tracker__read"]] }
+      const { delegation, host } = yield* delegating({ turn: echo, roles: () => Effect.succeed([role]) })
+      const { id } = yield* delegation.subagent("root", { prompt: "x", agent: "triage", retained: true })
+      yield* delegation.send("root", { to: id, message: "more", trigger: true })
+      yield* delegation.drain()
+      expect(host.turns.map((turn) => turn.role)).toEqual([role, role])
+    })
+  )
+
   it.scoped("keeps a name to one live worker", () =>
     Effect.gen(function* () {
       const { delegation } = yield* delegating({ turn: echo })
