@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import type { Message } from "../delegation/Message.ts"
+import { isFork } from "../delegation/remarks.ts"
 import { clip } from "../delegation/text.ts"
 import type { Aside } from "./aside.ts"
 import { digest } from "./digest.ts"
@@ -19,8 +20,8 @@ const sizeOf = (messages: ReadonlyArray<Message>): number =>
     0
   )
 
-/** The task and the steers. */
-const isInstruction = (message: Message): boolean => message.role === "user" && !message.note
+/** The task, the steers, and what tells a fork which of them are its own. */
+const isInstruction = (message: Message): boolean => message.role === "user" && (!message.note || isFork(message))
 
 /** Where the longest run of whole rounds that ends the history and fits in `room` begins. */
 const tailStart = (messages: ReadonlyArray<Message>, room: number): number => {
@@ -52,12 +53,18 @@ const withShortResults = (messages: ReadonlyArray<Message>, limit: number): Read
       : message
   })
 
-/** A root collects the prompts of all its turns. When little else is left to drop, the largest earlier ones go. */
+/**
+ * A root collects the prompts of all its turns, and a fork inherits its parent's. When little else is left to drop,
+ * the largest of those go.
+ */
 const keptInstructions = (messages: ReadonlyArray<Message>, isRoot: boolean): ReadonlySet<Message> => {
   const all = messages.filter(isInstruction)
   const kept = new Set(all)
-  if (!isRoot || sizeOf(messages) - sizeOf(all) >= Math.max(tooLittle, sizeOf(all) / 4)) return kept
-  const earlier = all.slice(0, -1).sort((a, b) => b.text.length - a.text.length)
+  if (sizeOf(messages) - sizeOf(all) >= Math.max(tooLittle, sizeOf(all) / 4)) return kept
+  const earlier = all
+    .slice(0, isRoot ? -1 : all.findLastIndex(isFork) + 1)
+    .filter((message) => !isFork(message))
+    .sort((a, b) => b.text.length - a.text.length)
   let excess = sizeOf(earlier) / 2
   for (const prompt of earlier) {
     if (excess > 0) kept.delete(prompt)

@@ -1,12 +1,9 @@
 import type { Message } from "../delegation/Message.ts"
-import { remarks } from "../delegation/remarks.ts"
+import { isFork } from "../delegation/remarks.ts"
 import type { Policy } from "../sandbox/Policy.ts"
 
 const opening =
   "\n\n[Runtime] You are a worker. Your parent cannot answer questions and sees only your last message, so end with a full report: what you did, found and left undone. Your scratch folder is "
-
-const isFork = (message: Message): boolean =>
-  message.role === "user" && message.note === true && message.text === remarks.forked.text
 
 /** A root's instructions name its scratch. So do those of its forks, which must be the same to share its cache. */
 export const rootScratchLine = (

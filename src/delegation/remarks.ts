@@ -1,4 +1,4 @@
-import type { UserMessage } from "./Message.ts"
+import type { Message, UserMessage } from "./Message.ts"
 
 const note = (text: string): UserMessage => ({ role: "user", text: `[Runtime] ${text}`, note: true })
 
@@ -33,3 +33,7 @@ export const remarks = {
   withSchema: (prompt: string, schema: unknown): string =>
     `${prompt}\n\nYour final answer must be JSON, and nothing else, that meets this JSON Schema:\n${JSON.stringify(schema)}`
 }
+
+/** Whether this is where a fork's own history begins. */
+export const isFork = (message: Message): boolean =>
+  message.role === "user" && message.note === true && message.text === remarks.forked.text
