@@ -48,7 +48,7 @@ export const ErrorResult = Schema.Struct({
   merge: Schema.optional(Merge),
   verify: Schema.optional(Verification),
   undelivered: Schema.optional(Schema.Number),
-  /** An answer that missed its `output_schema`, or that came before the last messages. */
+  /** An answer that missed its `output_schema`, or that came before the last messages, a check or a merge. */
   answer: Schema.optional(Schema.String),
   truncated: Schema.optional(Schema.Boolean)
 })

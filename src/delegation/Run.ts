@@ -65,7 +65,7 @@ export class Run<B extends Branch = Branch> implements RunningTurn {
   activity = "starting"
   /** With that of the turns below it. */
   evidence: Evidence = noEvidence
-  /** An answer that a late message has set aside, kept in case no better one comes. */
+  /** An answer that a late message has set aside, or that has yet to be checked and merged, kept in case no better one comes. */
   earlierAnswer: string | undefined
   stoppedBy: StoppedBy | undefined
   /** Reflects on the turn after its answer has been handed over. */

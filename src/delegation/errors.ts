@@ -16,7 +16,7 @@ export const Progress = Schema.Struct({
   verify: Schema.optional(Verification),
   /** Messages that were queued for the child and that it never saw. */
   undelivered: Schema.Number,
-  /** The answer that it had given when a message arrived and earned it a further round. */
+  /** The answer that it had given before a late message, a check or a merge. */
   answer: Schema.optional(Schema.String)
 })
 export type Progress = typeof Progress.Type
@@ -25,7 +25,7 @@ const child = Schema.optional(Progress)
 
 /** A retained worker keeps its history, so continuing it beats whatever else one could try. */
 const advice = (progress: Progress | undefined, otherwise: string): string =>
-  (progress?.answer === undefined ? "" : "The answer here is from before its latest messages. ") +
+  (progress?.answer === undefined ? "" : "The answer here is from before its latest messages, check or merge. ") +
   (progress?.merge?.status === "held" || progress?.merge?.status === "conflict"
     ? "None of its edits were applied. They are held, for subagent_changes to show or apply. "
     : "") +

@@ -143,6 +143,7 @@ export const checkAndMerge = <A>(
   const { run, conversation, copy } = transaction
   const needsCheck = run.branch.row.verify !== undefined
   if (copy === undefined && !needsCheck) return concludeIfQuiet(conversation, answer, store)
+  run.earlierAnswer = answer.answer
   return Effect.flatMap(prepare(transaction, answer, needsCheck), (obstacle) => {
     if (typeof obstacle === "object") return Effect.succeed(Either.left(obstacle))
     if (copy === undefined) return concludeIfQuiet(conversation, answer, store)

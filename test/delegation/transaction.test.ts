@@ -82,6 +82,18 @@ describe("verify", () => {
     })
   )
 
+  it.scoped("does not cost the parent the child's report when it fails, or runs past the timeout", () =>
+    Effect.gen(function* () {
+      const runCheck = (_: unknown, command: string) => (command === "slow" ? Effect.never : failing(1)())
+      const { delegation } = yield* setUp({ runCheck, turn: () => Effect.succeed("the report") })
+      const child = { answer: "the report", merge: { status: "held" } }
+      expect(yield* Effect.flip(delegation.subagent("root", checked))).toMatchObject({ _tag: "VerifyFailed", child })
+      const slow = yield* Effect.fork(Effect.flip(delegation.subagent("root", { ...isolated, verify: "slow" })))
+      yield* TestClock.adjust("600 seconds")
+      expect(yield* Fiber.join(slow)).toMatchObject({ _tag: "ChildTimedOut", child })
+    })
+  )
+
   it.scoped("checks again when the workspace has moved during the check", () =>
     Effect.gen(function* () {
       let moves = 1
