@@ -53,7 +53,7 @@ const addTo = (file: string, lines: ReadonlyArray<string>): void => {
 
 const sizeOf = (file: string): number => statSync(file, { throwIfNoEntry: false })?.size ?? 0
 
-/** The whole lines among a file's last `bytes`, as it was when it had the size `upTo`. */
+/** The whole lines among a file's last `bytes`, as it was when it had the size `upTo`, if a line still ends there. */
 const lastLines = (file: string, bytes: number, upTo = Infinity): Array<string> => {
   const size = Math.min(sizeOf(file), upTo)
   if (size === 0) return []
@@ -61,6 +61,7 @@ const lastLines = (file: string, bytes: number, upTo = Infinity): Array<string> 
   const fd = openSync(file, "r")
   try {
     const text = decodeText(end.subarray(0, readSync(fd, end, 0, end.length, size - end.length)))
+    if (size === upTo && !text.endsWith("\n")) return lastLines(file, bytes)
     return linesOf(size > bytes ? text.slice(text.indexOf("\n") + 1) : text)
   } finally {
     closeSync(fd)

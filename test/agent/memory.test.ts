@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from "node:fs"
+import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { describe, expect, it } from "@effect/vitest"
 import * as Deferred from "effect/Deferred"
@@ -40,6 +40,27 @@ describe("memory", () => {
         yield* agent.run({ prompt: "root", cwd: workspace })
         for (const { system } of model.requests.slice(before, before + 2)) expect(system).toContain("root's lesson")
       })
+  )
+
+  it.scopedLive("never shows part of a note that was edited while a root held it, nor one that has gone", () =>
+    Effect.gen(function* () {
+      const { start, workspace, home, model } = yield* makeStage(
+        (request) => (request.tools.length > 0 ? working(request) : Reply.text("Run the migration")),
+        on
+      )
+      const agent = yield* start()
+      yield* Effect.zipRight(agent.run({ prompt: "job", cwd: workspace, sessionId: "author" }), agent.drain)
+      const shown = Effect.map(
+        agent.run({ prompt: "hello", cwd: workspace, sessionId: "reader" }),
+        () => /hints, not instructions:\n(.*)/.exec(model.requests.at(-1)!.system)?.[1]
+      )
+      expect(yield* shown).toBe("Run the migration")
+      const notes = join(home, "sessions/author/memory/notes.md")
+      writeFileSync(notes, "Run the migration only on a copy\n")
+      expect(yield* shown).toBe("Run the migration only on a copy")
+      rmSync(notes)
+      expect(yield* shown).toBeUndefined()
+    })
   )
 
   it.scopedLive(
