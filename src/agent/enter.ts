@@ -74,7 +74,10 @@ export const useTarget = Effect.fnUntraced(function* <A, E, R>(
       : new WorkspaceRefused({
           workspace: fresh.workspace,
           problem: `is not that of session ${id}`,
-          remedy: `Continue that session in ${stored.workspace}, or start a new one here`
+          remedy:
+            stored.tenant === tenant
+              ? `Continue that session in ${stored.workspace}, or start a new one here`
+              : "Start a new session here"
         })
   )
 })

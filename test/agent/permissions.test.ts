@@ -166,3 +166,16 @@ describe("a session", () => {
       })
   )
 })
+
+it.scopedLive("a refusal does not tell one tenant where another's session works", () =>
+  Effect.gen(function* () {
+    const { start, workspace, base } = yield* makeStage(() => Reply.text("done"))
+    const agent = yield* start()
+    yield* agent.run({ prompt: "hi", cwd: workspace, sessionId: "s", tenant: "a" })
+    const cwd = join(base, "other")
+    mkdirSync(cwd)
+    const refusal = (tenant: string) => Effect.flip(agent.run({ prompt: "hi", cwd, sessionId: "s", tenant }))
+    expect((yield* refusal("a")).message).toContain(workspace)
+    expect((yield* refusal("b")).message).not.toContain(workspace)
+  })
+)
