@@ -65,7 +65,14 @@ export const runSlash: (
     const patch = diff.patch.length === 0 ? [] : [paintPatch(diff.patch)]
     say(...patch, ...diffRemarks(agent.settings, sessionId, diff, "/diff N"))
   } else if (name === "undo" && subject !== null) {
-    const undone = yield* undoTurn(agent, { sessionId, ...subject })
+    const undone = yield* Effect.catchTag(
+      undoTurn(agent, { sessionId, ...subject }),
+      "NotPermitted",
+      () =>
+        new Refused({
+          message: `That turn is still running. Stop it first with ${subject.worker ? `/cancel ${subject.worker}` : "Esc"}.`
+        })
+    )
     say(...undoLines(agent.settings, sessionId, undone, "/undo N"), ...undoRemarks(undone))
   } else if (name === "help") say(help)
   else return yield* new Refused({ message: `The commands are:\n${help}` })
