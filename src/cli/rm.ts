@@ -1,8 +1,12 @@
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
 import { Agent } from "../agent/Agent.ts"
 import { readAge } from "../config/table.ts"
 import { askOwner, hasTask } from "../daemon/client.ts"
+import { doneOf } from "../daemon/runTask.ts"
+import { TaskStore } from "../daemon/TaskStore.ts"
+import { TurnCancelled } from "../delegation/errors.ts"
 import type { Tagged } from "../delegation/Result.ts"
 import { lastActivity, listSessions } from "../sessions/browse.ts"
 import { type Located, locate } from "./locate.ts"
@@ -43,8 +47,13 @@ const cutoffOf = (text: string): Effect.Effect<number, Refused> => {
 
 const removeSession = Effect.fnUntraced(function* (agent: Agent["Type"], id: string) {
   const status = yield* askOwner(agent.home, { type: "status", session_id: id })
-  if (status === undefined ? yield* hasTask(agent.home, id) : status.running || status.turns.length > 0) {
+  if (status?.running || status?.turns.length || (yield* hasTask(agent.home, id))) {
     return yield* new Refused({ message: `It is running. Stop it first with: subagent cancel ${id}` })
+  }
+  // A task that a stopped daemon left would make the session again, and run without its history.
+  const store = new TaskStore(agent.home)
+  for (const ticket of (yield* store.unended()).filter(({ session_id }) => session_id === id)) {
+    yield* store.end(ticket, doneOf(ticket, Exit.fail(new TurnCancelled({ sessionId: id, by: "delete" }))))
   }
   if ((yield* askOwner(agent.home, { type: "delete", session_id: id })) === undefined) yield* agent.remove(id)
   return { id, deleted: true }
@@ -71,13 +80,14 @@ const removeEach = (agent: Agent["Type"], { targets, session }: Input): Effect.E
     )
   )
 
-/** Deleting takes the session's lock, so one that any process has open is refused. */
+/** Deleting takes the session's lock, so one that any process has open is refused. One with a task is not idle. */
 const removeOlder = Effect.fnUntraced(function* (agent: Agent["Type"], age: string) {
   const cutoff = yield* cutoffOf(age)
+  const withTasks = new Set((yield* new TaskStore(agent.home).unended()).map(({ session_id }) => session_id))
   const removals: Array<Removal> = []
   for (const { id } of yield* listSessions(agent.home)) {
     // Looked at only now, since a session can be used while the ones before it are deleted.
-    if (lastActivity(agent.home, id) >= cutoff) continue
+    if (withTasks.has(id) || lastActivity(agent.home, id) >= cutoff) continue
     const onSuccess = (): Removal => ({ id, deleted: true })
     removals.push(yield* Effect.match(agent.remove(id), { onSuccess, onFailure: (error) => kept(id, error) }))
   }

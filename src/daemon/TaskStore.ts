@@ -60,7 +60,7 @@ export const ticketOf = ({ session_id, task_id, tenant, cwd, prompt }: Task): Ti
   digest: task_id === undefined ? "" : digestOf(cwd, prompt)
 })
 
-/** Only the home's one daemon may use it. */
+/** It is the home's one daemon's. Another process may only look at `unended`, and `end` a task that no daemon has. */
 export class TaskStore {
   private readonly home: Home
   private readonly folder: string
@@ -134,6 +134,15 @@ export class TaskStore {
     }).pipe(Effect.flatten)
   }
 
+  /** The tasks that have yet to get their `done`. It changes nothing. */
+  unended(): Effect.Effect<ReadonlyArray<Ticket>, StorageFailed> {
+    return onDisk(this.folder, () =>
+      (unlessGone(() => readdirSync(this.folder)) ?? []).flatMap((file) =>
+        /\.(queued|started)$/.test(file) ? (this.found(file)?.ticket ?? []) : []
+      )
+    )
+  }
+
   /** Forgets the task ids that ended before `cutoff`, in milliseconds since 1970. */
   forgetBefore(cutoff: number): Effect.Effect<void, StorageFailed> {
     const ended = `${this.folder}/ended`
@@ -153,13 +162,19 @@ export class TaskStore {
       rmSync(path)
       return undefined
     }
-    const record = Either.getOrUndefined(parseOpen(readText(path) ?? ""))
-    if (record !== undefined)
-      return { order: record.order, ticket: { ...ticketOf(record.task), key }, hasStarted: ext === ".started" }
+    const found = this.found(file)
+    if (found !== undefined) return found
     // In the place of its receipt, it keeps its `task_id` from running again.
     mkdirSync(dirname(receipt), { ...privateFolder, recursive: true })
     renameSync(path, receipt)
     return receipt
+  }
+
+  /** Undefined if it is damaged or has gone. */
+  private found(file: string): Found | undefined {
+    const { name: key, ext } = parse(file)
+    const record = Either.getOrUndefined(parseOpen(readText(`${this.folder}/${file}`) ?? ""))
+    return record && { order: record.order, ticket: { ...ticketOf(record.task), key }, hasStarted: ext === ".started" }
   }
 
   private sync({ task_id }: Ticket, paths: ReadonlyArray<string>): Effect.Effect<void, StorageFailed> {

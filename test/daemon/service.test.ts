@@ -133,6 +133,24 @@ describe("the service", () => {
     })
   )
 
+  it.scopedLive("runs no stored task of a session that was deleted while it was down", () =>
+    Effect.gen(function* () {
+      const { up, task, seed, subagent, home } = yield* makeService
+      yield* seed("stored")
+      const old = yield* up()
+      yield* old.peer.ask(task("hang"))
+      const queued = { ...task("queued"), session_id: "stored" }
+      yield* old.peer.ask(queued)
+      old.child.kill("SIGKILL")
+      yield* old.ended
+      yield* subagent(["rm", "--older-than", "0s"])
+      expect(existsSync(`${home}/sessions/stored`)).toBe(true)
+      expect((yield* subagent(["rm", "stored"])).stdout).toBe("Deleted stored.\n")
+      const { peer } = yield* up()
+      expect((yield* peer.ask(queued)).error).toBe("TaskIdUsed")
+    })
+  )
+
   it.scopedLive("accepts no task that it cannot store", () =>
     Effect.gen(function* () {
       const { peer, task, home, model } = yield* makeDaemon()
