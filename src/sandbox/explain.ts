@@ -7,6 +7,7 @@ import { passedEnv } from "./environment.ts"
 import { type Fence, isGuarded, locate, type Place } from "./Fence.ts"
 import { hasNetwork, type Policy } from "./Policy.ts"
 import { entryAt, isWithin } from "./paths.ts"
+import { inCopy } from "./privateCopy.ts"
 import { kernelFolders } from "./zones.ts"
 
 /** A fenced command that has ended. */
@@ -137,10 +138,11 @@ const outOfReach = (ended: Ended, lines: ReadonlyArray<string>): Array<string> =
         ]
       }
       // A folder on the way to something visible is there, though with little in it.
+      // What a private copy lacks was deleted in it, or made in the checkout since.
       const isMissing =
         place.access === "hidden"
           ? !fence.zones.some(({ path }) => path !== place.path && isWithin(path, place.path))
-          : !existsSync(place.real)
+          : inCopy(policy.copy, place.path) === place.path && !existsSync(place.real)
       return isMissing
         ? [`The sandbox hides ${shown(ended, place)}. Do without it, or ask the user to add it to read_paths`]
         : []

@@ -14,6 +14,15 @@ const read = (path: string) => Reply.call("read", { path })
 const write = (path: string, content = "text\n") => Reply.call("write", { path, content })
 
 const underTier = (tier: Tier) => {
+  it.scopedLive("does not blame the sandbox for a file that was deleted in it", () =>
+    Effect.gen(function* () {
+      const { isolated, heard } = yield* makeIsolated("echo a > a.txt")
+      const { evidence } = yield* isolated(["rm a.txt; cat a.txt"], {}, tier)
+      expect(heard[0]).toContain("No such file")
+      expect(evidence.refusals).toEqual([])
+    })
+  )
+
   it.scopedLive("has the uncommitted work, and reaches the user's files only with the answer", () =>
     Effect.gen(function* () {
       const { isolated, sh, files, heard, workspace, undo } = yield* makeIsolated(usedRepository)
