@@ -62,11 +62,12 @@ export const run = (input: Input): Effect.Effect<void, unknown> => {
       Effect.orElseSucceed(hasSession(agent.home, sessionId), () => false)
     )
     const streams = !input.json && isTerminal(process.stdout) && isTerminal(process.stderr)
+    const since = Date.now()
     const result = yield* Effect.onError(watchTurn(agent, target, prompt, streams), () =>
       input.session === undefined ? resumeHint : Effect.void
     )
     if (!streams) yield* report(input.json, result, [block(result.answer)])
-    yield* remark(yield* closing(agent, result))
+    yield* remark(yield* closing(agent, result, since, "subagent "))
     yield* resumeHint
     yield* agent.drain
     return result

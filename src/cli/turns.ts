@@ -6,6 +6,8 @@ import { loadSettings } from "../config/Settings.ts"
 import { beReachable } from "../daemon/privateSocket.ts"
 import type { Stop } from "../delegation/Result.ts"
 import type { TurnResult } from "../delegation/rootTurn.ts"
+import { isUnapplied } from "../delegation/Worker.ts"
+import { readSession, type SessionView } from "../sessions/browse.ts"
 import { agentOptions, type HostFlags } from "./flags.ts"
 import { sharedFor } from "./locate.ts"
 import { Refused } from "./Refused.ts"
@@ -56,12 +58,33 @@ export const changedLines = (files: ReadonlyArray<string>): ReadonlyArray<string
   return files.length === 0 ? [] : [line]
 }
 
-/** How a turn's report ends: the files that it changed, and its summary. */
-export const closing = Effect.fnUntraced(function* ({ settings, home }: Agent["Type"], result: TurnResult) {
+/** A model's answer can pass over work that never arrived, so the report names it. */
+const heldLines = (workers: SessionView["workers"], since: number, command: string): ReadonlyArray<string> =>
+  workers
+    .filter(({ row }) => isUnapplied(row) && row.started_at >= since)
+    .map(({ row: { id, name = id } }) =>
+      style.yellow(inline(`The change of ${name} is not merged: ${command}diff ${id}, then ${command}apply ${id}`))
+    )
+
+/**
+ * How a turn's report ends: the files that it changed, the changes that it left held, and its summary.
+ * The turn began at `since`, and `command` is how the person starts a command: `subagent ` or `/`.
+ */
+export const closing = Effect.fnUntraced(function* (
+  { settings, home }: Agent["Type"],
+  result: TurnResult,
+  since: number,
+  command: string
+) {
   const { session_id: sessionId, evidence, stop } = result
   // Evidence keeps only the latest edits, and also those that were taken back.
   const recorded = Effect.map(diffTurn(settings, home, { sessionId }), ({ files }) => files)
   const edited = evidence.files_edited
   const files = settings.snapshots && edited.length > 0 ? yield* Effect.orElseSucceed(recorded, () => edited) : edited
-  return [...changedLines(files), (stop === "answered" ? style.dim : style.yellow)(summary(result))].join("\n")
+  const { workers } = yield* Effect.orElseSucceed(readSession(home, sessionId), () => ({ workers: [] }))
+  return [
+    ...changedLines(files),
+    ...heldLines(workers, since, command),
+    (stop === "answered" ? style.dim : style.yellow)(summary(result))
+  ].join("\n")
 })

@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs"
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import { Reply } from "../../src/testing/index.ts"
@@ -14,6 +15,19 @@ describe("subagent chat", () => {
       expect(stderr).toContain("│ re more")
       expect(stdout).toMatch(/"answer":"re job".*\nheard \/etc\/hosts is odd\n$/)
       expect(model.requests.at(-1)?.messages.at(-2)?.text).toMatch(/^\[Outcome of your worker.*re more/s)
+    })
+  )
+
+  it.scopedLive("names a change that the turn left held, once, and /apply merges it", () =>
+    Effect.gen(function* () {
+      const script = delegating({ name: "scout", isolation: "worktree" }, ({ results }) =>
+        results.length === 0 ? Reply.call("write", { path: "half", content: "done" }) : Reply.error(400)
+      )
+      const { subagent, workspace } = yield* makeCli(script)
+      const { stderr } = yield* subagent(["chat"], { input: "go\nthanks\n/apply\n" })
+      expect(stderr.match(/The change of scout is not merged: \/diff sa-1-\w+, then \/apply/g)).toHaveLength(1)
+      expect(stderr).toContain("in 1 file. To reverse it: /undo sa-1-")
+      expect(readFileSync(`${workspace}/half`, "utf8")).toBe("done")
     })
   )
 

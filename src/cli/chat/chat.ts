@@ -54,14 +54,15 @@ const converse = Effect.fnUntraced(function* (agent: Agent["Type"], target: Sess
 
   const turn = (prompt: string) =>
     Effect.suspend(() => {
+      const since = Date.now()
       progress.restart()
-      return agent.run({ ...target, prompt, leavesBackground: isInteractive })
-    }).pipe(
-      Effect.onError(() => Effect.sync(() => display.end())),
-      Effect.onInterrupt(() => Effect.sync(() => display.note("Cancelled. The conversation is kept."))),
-      Effect.tap(({ answer }) => display.end(answer)),
-      Effect.flatMap((result) => Effect.map(closing(agent, result), display.note))
-    )
+      return agent.run({ ...target, prompt, leavesBackground: isInteractive }).pipe(
+        Effect.onError(() => Effect.sync(() => display.end())),
+        Effect.onInterrupt(() => Effect.sync(() => display.note("Cancelled. The conversation is kept."))),
+        Effect.tap(({ answer }) => display.end(answer)),
+        Effect.flatMap((result) => Effect.map(closing(agent, result, since, "/"), display.note))
+      )
+    })
 
   const handle = (line: string): Effect.Effect<void> => {
     const slash = parseSlash(line)

@@ -1,7 +1,8 @@
 import * as Effect from "effect/Effect"
 import type { Agent } from "../../agent/Agent.ts"
-import { diffTurn, undoTurn } from "../../agent/review.ts"
+import { applyChange, diffTurn, undoTurn } from "../../agent/review.ts"
 import { readSession } from "../../sessions/browse.ts"
+import { appliedLines } from "../apply.ts"
 import type { Display } from "../Display.ts"
 import { diffRemarks, paintPatch } from "../diff.ts"
 import { Refused } from "../Refused.ts"
@@ -27,6 +28,7 @@ const help = `/send WORKER MESSAGE   steer a running worker, or give an idle one
 /ls                    list the workers
 /diff [WORKER] [TURN]  show what the latest turn changed, or that one
 /undo [WORKER] [TURN]  reverse it and keep later edits, or bring it back
+/apply [WORKER]        merge the latest change that is held, or that one
 /quit                  leave, as Ctrl-D does
 Esc cancels the turn, or else what runs in the background.
 A prompt sent during a turn waits for it.
@@ -74,6 +76,8 @@ export const runSlash: (
         })
     )
     say(...undoLines(agent.settings, sessionId, undone, "/undo N"), ...undoRemarks(undone))
+  } else if (name === "apply" && message === undefined) {
+    say(...(yield* appliedLines(yield* applyChange(agent, { sessionId, worker }), "/")))
   } else if (name === "help") say(help)
   else return yield* new Refused({ message: `The commands are:\n${help}` })
 })
