@@ -11,13 +11,19 @@ import { canRedirect } from "../sandbox/zones.ts"
 import type { Home } from "../sessions/Home.ts"
 import type { Meta } from "../sessions/Meta.ts"
 import { attempt } from "../workspace/disk.ts"
-import { type Held, isWaiting, readHeld, saveHeld, summaryOf } from "../workspace/Held.ts"
+import { type Held, isWaiting, readHeld, recordsOf, saveHeld, summaryOf } from "../workspace/Held.ts"
 import { type Landing, land } from "../workspace/land.ts"
 import { openCopy, recoverPool } from "../workspace/openCopy.ts"
 import { Pool } from "../workspace/Pool.ts"
 import type { FencedSnapshots } from "./changes.ts"
 
 const nothing: Merged = { status: "nothing", conflicts: [], files: [] }
+
+const unreadable = (file: string) =>
+  new SnapshotFailed({
+    problem: `The record of the held change, ${file}, is missing or damaged`,
+    fix: "Restore that file, or delegate the job again"
+  })
 
 const noPlace = new SnapshotFailed({
   problem: "The workspace is only a part of its repository, and without bubblewrap a copy cannot stand in its place",
@@ -85,7 +91,8 @@ export const makeCopies = (
       const meta = yield* metaOf(caller)
       const origin = yield* fenced.originOf(meta)
       const held = yield* attempt(() => readHeld(origin, line))
-      if (held === undefined || !isWaiting(held)) return held === undefined ? nothing : summaryOf(held)
+      if (held === undefined) return yield* unreadable(`${recordsOf(origin.store, line)}/change.json`)
+      if (!isWaiting(held)) return summaryOf(held)
       const landed = yield* land(snapshots, Pool.of(home, meta.workspace), held, yield* landingIn(caller, by))
       const conflicts = typeof landed === "string" ? [] : landed
       const outcome: Held = { ...held, status: landed === "merged" ? "applied" : "conflict", conflicts }

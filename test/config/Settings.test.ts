@@ -5,6 +5,8 @@ import { afterEach, assert, beforeEach, describe, expect, it } from "@effect/vit
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
+import fc from "fast-check"
+import { stringify } from "smol-toml"
 import { maxFileBytes } from "../../src/config/files.ts"
 import { loadSettings, type Overrides } from "../../src/config/Settings.ts"
 
@@ -176,6 +178,26 @@ describe("settings", () => {
     Effect.gen(function* () {
       symlinkSync(join(HOME, "moved"), configFile)
       assert.include(yield* refusal(), "it cannot be read")
+    })
+  )
+
+  it.effect("whatever the tables hold, the file is read or refused at a line", () =>
+    Effect.gen(function* () {
+      const leaf = fc.oneof(fc.string(), fc.double(), fc.boolean(), fc.constantFrom("30d", "~/a", "http://a/", 3))
+      const tableOf = <A>(value: fc.Arbitrary<A>, ...keys: Array<string>) =>
+        fc.dictionary(fc.oneof({ arbitrary: fc.constantFrom(...keys), weight: 9 }, fc.string()), value, { maxKeys: 2 })
+      const value = fc.oneof(leaf, fc.array(leaf, { maxLength: 2 }), tableOf(leaf, "A"))
+      const named = (...keys: Array<string>) => tableOf(tableOf(value, ...keys), "a", "A.b", "constructor", "__proto__")
+      const document = fc.oneof(
+        tableOf(value, "read_paths", "pass_env", "retention", "cost_budget", "prices", "mcp_servers"),
+        fc.record({ prices: named("input", "output", "Cache-Read") }),
+        fc.record({ mcp_servers: named("command", "url", "args", "env", "enabled", "tool_timeout_sec") })
+      )
+      const outcomes = yield* Effect.forEach(fc.sample(document, { seed: 17, numRuns: 200 }), (each) =>
+        Effect.match(load(stringify(each)), { onSuccess: () => "read", onFailure: ({ message }) => message })
+      )
+      for (const outcome of outcomes) expect(outcome).toMatch(/^read$|config\.toml:\d+: \P{Cc}+$/u)
+      expect(outcomes).toContain("read")
     })
   )
 

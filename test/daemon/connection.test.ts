@@ -79,6 +79,10 @@ describe("a connection", () => {
         status: { session_id },
         delete: { session_id },
         send: { session_id, to: worker, message: often("hi", ""), trigger: often(true) },
+        watch: { session_id },
+        undo: { session_id, worker, turn: often(0, 1, -1, 1.5) },
+        apply: { session_id, worker },
+        answer: { session_id, question_id: often("q-1", ""), text: often("yes"), allow: often(true) },
         constructor: { worker }
       }).map(([type, fields]) => fc.record({ type: often(type), ...fields }).map((frame) => JSON.stringify(frame)))
       const anything = fc.oneof(...shaped, fc.json(), fc.string({ unit: "grapheme" }), fc.uint8Array())

@@ -5,6 +5,7 @@ import * as Fiber from "effect/Fiber"
 import * as Queue from "effect/Queue"
 import * as Scope from "effect/Scope"
 import * as TestClock from "effect/TestClock"
+import fc from "fast-check"
 import type { Event, Turn } from "../../src/index.ts"
 import { call, delegating, makePuppets } from "./harness.ts"
 
@@ -91,5 +92,36 @@ it.scoped("when the person leaves, questions lapse and ask is no longer offered"
     yield* Effect.zipRight(questions, leave)
     expect(yield* Fiber.join(result)).toMatchObject({ lapsed: true })
     expect((yield* start()).turn.tools.map(({ definition }) => definition.name)).not.toContain("ask")
+  })
+)
+
+it.scoped("whatever a model gives as a grant, the turn gets only what the person was shown", () =>
+  Effect.gen(function* () {
+    const { delegation, questions, start } = yield* setUp
+    const word = fc.oneof(
+      fc.constantFrom("network", "read", "WRITE", "path", "/a b", ":", " ", "\0", "\n"),
+      fc.string()
+    )
+    const text = fc.array(word, { maxLength: 3 }).map((words) => words.join(""))
+    const grant = fc.oneof(text, fc.dictionary(word, fc.oneof(word, fc.boolean()), { maxKeys: 2 }), fc.jsonValue())
+    const shown: Array<unknown> = []
+    const allow = Effect.flatMap(questions, ({ question_id, grant }) => {
+      if (grant !== undefined) shown.push(grant)
+      return delegation.answer("root", { question_id, allow: true })
+    })
+    yield* Effect.forkScoped(Effect.forever(allow))
+    const granted: Array<unknown> = []
+    for (const grants of fc.sample(fc.array(grant, { minLength: 20, maxLength: 20 }), { seed: 17, numRuns: 15 })) {
+      const { turn, answer } = yield* start()
+      for (const grant of grants) {
+        const result = yield* call(turn, "ask", { question: "May I?", grant })
+        if ("error" in result) expect(result.error).toBe("InvalidArguments")
+      }
+      granted.push(...turn.grants())
+      yield* answer("done")
+    }
+    expect(granted).toEqual(shown)
+    expect(shown).toContainEqual({ network: true })
+    expect(JSON.stringify(shown)).not.toContain("\\u0000")
   })
 )

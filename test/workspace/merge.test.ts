@@ -1,5 +1,7 @@
+import { readFileSync, writeFileSync } from "node:fs"
 import { expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
+import fc from "fast-check"
 import { Reply } from "../../src/testing/index.ts"
 import { describeFenced } from "../sandbox/enforcer.ts"
 import { answer, makeIsolated } from "./isolation.ts"
@@ -97,6 +99,25 @@ describeFenced("a merge", () => {
 })
 
 describeFenced("a held change", () => {
+  it.scopedLive("whose record is damaged is refused with a reason, and applies once it is repaired", () =>
+    Effect.gen(function* () {
+      const { isolated, sh, agent, apply, patch, files } = yield* makeIsolated(start)
+      const { id } = yield* isolated(["echo half > b", Reply.error(400)])
+      const file = `${agent.settings.home}/sessions/s/snapshots/workers/${id}/change.json`
+      const [whole, before] = [readFileSync(file, "utf8"), files()]
+      const harm = fc.tuple(fc.nat(whole.length - 1), fc.constantFrom("", "\0", '"', "}", "null"))
+      for (const [at, text] of fc.sample(harm, { seed: 17, numRuns: 25 })) {
+        writeFileSync(file, whole.slice(0, at) + text)
+        yield* Effect.either(patch(id))
+        expect((yield* Effect.flip(apply(id)))._tag).toBe("SnapshotFailed")
+      }
+      expect(files()).toEqual(before)
+      writeFileSync(file, whole)
+      yield* apply(id)
+      expect(sh("cat b")).toBe("half\n")
+    })
+  )
+
   it.scopedLive("survives a timeout, reuse of its slot and copy, and a restart, and the commands reach it", () =>
     Effect.gen(function* () {
       const { isolated, sh, agent, subagent } = yield* makeIsolated(start)
