@@ -7,6 +7,7 @@ import type { Agent } from "../agent/Agent.ts"
 import type { Backend, Client, Order } from "../daemon/Backend.ts"
 import { NoTask, QueueFull, ShuttingDown } from "../daemon/errors.ts"
 import type { Done, Reply, Request } from "../daemon/frames.ts"
+import { rootOf } from "../daemon/local.ts"
 import { refusedTasks } from "../daemon/metrics.ts"
 import { refusalOf, reuseRefusal, sessionRefusal } from "../daemon/runTask.ts"
 import { ticketOf } from "../daemon/TaskStore.ts"
@@ -29,6 +30,12 @@ interface Parts {
   readonly roots: Roots
   readonly isDraining: () => boolean
   readonly health: Backend
+}
+
+interface Followed {
+  readonly sessionId: string
+  /** Opens once the client has its `done`, or has left. */
+  readonly told: Effect.Latch
 }
 
 /** Longer than a failover, and shorter than the command's own patience. */
@@ -71,8 +78,8 @@ const nobody: Omit<Client, "reply"> = { event: () => {}, watched: () => {} }
 export const makeGateway = ({ agent, table, roots, isDraining, health }: Parts): Backend => {
   /** A frame finds what the one before it stored. */
   const inOrder = new Turnstile<string>()
-  /** The sessions of the tasks that each client follows, by task. */
-  const followed = new WeakMap<Client, Map<string, string>>()
+  /** The tasks that each client follows, by id. */
+  const followed = new WeakMap<Client, Map<string, Followed>>()
 
   /** The table has the `done` too, for when its node dies before it has told anyone. */
   const untilDone = (task: Stored, client: Omit<Client, "reply">): Effect.Effect<Done> => {
@@ -95,11 +102,15 @@ export const makeGateway = ({ agent, table, roots, isDraining, health }: Parts):
       client.reply(greeting)
       const tell = (done: Done): void => client.reply({ ...done, id: greeting.id })
       if (task.done !== undefined) tell(task.done)
-      const tasks = followed.get(client) ?? new Map<string, string>()
+      const tasks = followed.get(client) ?? new Map<string, Followed>()
       if (task.done !== undefined || tasks.has(task.id)) return Effect.succeed(undefined)
-      followed.set(client, tasks.set(task.id, task.session_id))
+      const told = Effect.unsafeMakeLatch()
+      followed.set(client, tasks.set(task.id, { sessionId: task.session_id, told }))
       const relay = Effect.map(untilDone(task, client), (done) => tasks.delete(task.id) && tell(done))
-      return Effect.as(Effect.forkScoped(Effect.interruptible(relay)), undefined)
+      return Effect.map(Effect.forkScoped(Effect.interruptible(relay)), (fiber) => {
+        fiber.addObserver(() => told.unsafeOpen())
+        return undefined
+      })
     })
 
   const accept = Effect.fnUntraced(function* (request: Request<"task">, session_id: string) {
@@ -136,17 +147,20 @@ export const makeGateway = ({ agent, table, roots, isDraining, health }: Parts):
 
   const latestOf = (sessionId: string) => inOrder.pass(sessionId, () => table.latestOf(sessionId))
 
-  /** Nothing if the session has no open task. */
-  const cancelTask = (sessionId: string): Effect.Effect<Done | undefined, Tagged> =>
-    Effect.flatMap(
-      inOrder.pass(sessionId, () => table.cancel(sessionId)),
-      (task) => (task === undefined ? Effect.succeed(undefined) : untilDone(task, nobody))
-    )
+  /** Nothing if the session has no open task. A client that follows the task has its `done` first. */
+  const cancelTask = Effect.fnUntraced(function* (sessionId: string, client: Client) {
+    const task = yield* inOrder.pass(sessionId, () => table.cancel(sessionId))
+    if (task === undefined) return undefined
+    const done = yield* untilDone(task, nobody)
+    yield* followed.get(client)?.get(task.id)?.told.await ?? Effect.void
+    return done
+  })
 
   const forward = Effect.fnUntraced(function* (order: Order, sessionId: string, client: Client) {
-    const next = itemsOf(roots, sessionId, { order })
+    const next = itemsOf(roots, rootOf(sessionId), { order })
     // A client that follows the session's task hears of a triggered turn through that.
-    const isFollowing = (): boolean => [...(followed.get(client)?.values() ?? [])].includes(sessionId)
+    const isFollowing = (): boolean =>
+      [...(followed.get(client)?.values() ?? [])].some((task) => task.sessionId === sessionId)
     const listener = { ...client, event: order.type === "send" && isFollowing() ? nobody.event : client.event }
     const reply = yield* within(
       nextReply(next, listener),
@@ -166,7 +180,7 @@ export const makeGateway = ({ agent, table, roots, isDraining, health }: Parts):
     sessionId: string,
     client: Client
   ): Effect.fn.Return<Reply | undefined, Tagged, Scope.Scope> {
-    if (!isRootId(sessionId)) return yield* new InvalidSessionId({ sessionId })
+    if (!isRootId(rootOf(sessionId))) return yield* new InvalidSessionId({ sessionId })
     if (request.type === "follow") {
       const task = yield* latestOf(sessionId)
       if (task === undefined || (task.hasEnded && task.done === undefined)) return yield* new NoTask({ sessionId })
@@ -174,7 +188,7 @@ export const makeGateway = ({ agent, table, roots, isDraining, health }: Parts):
     }
     if (request.type === "send" && request.trigger && isDraining()) return yield* new ShuttingDown()
     if ((request.type === "cancel" || request.type === "delete") && request.worker === undefined) {
-      const done = yield* cancelTask(sessionId)
+      const done = yield* cancelTask(sessionId, client)
       if (done !== undefined && request.type === "cancel") return { type: "cancelled", stopped: done.status !== "ok" }
     }
     const running = request.type === "status" && (yield* latestOf(sessionId))?.hasEnded === false

@@ -82,7 +82,7 @@ const watch: Operation<"watch"> = ({ agent }, { session_id }, client) =>
   )
 
 /** Each level below the root adds `sub-` before a session's id, and its slot after it. */
-const rootOf = (sessionId: string): string =>
+export const rootOf = (sessionId: string): string =>
   sessionId.startsWith("sub-") ? rootOf(sessionId.slice(4, -2)) : sessionId
 
 /** The turns that run in one root session, or else in all. */

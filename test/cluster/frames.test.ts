@@ -56,7 +56,16 @@ describePostgres("a cluster", (server) => {
         { concurrency: 3 }
       )
       assert.deepEqual([busy.error, status.running, cancelled.stopped], ["SessionBusy", true, true])
-      assert.strictEqual((yield* peer.take({ type: "done", id: "last" })).status, "cancelled")
+      const last = yield* peer.take({ type: "done", id: "last" })
+      assert.strictEqual(last.status, "cancelled")
+      assert.isBelow(peer.frames.indexOf(last), peer.frames.indexOf(cancelled))
+
+      yield* peer.ask(task("s", [delegating([bash("sleep 121")])]))
+      const { row } = yield* peer
+        .take({ type: "worker_tool_start", arguments: '{"command":"sleep 121"}' })
+        .pipe(Effect.map(() => peer.all("worker").at(-1)!))
+      assert.isTrue((yield* peer.ask({ type: "cancel", session_id: row.session_id })).stopped)
+      assert.include((yield* peer.take({ type: "done" })).answer, "ChildCancelled")
 
       assert.strictEqual((yield* about("delete")).type, "deleted")
       assert.strictEqual((yield* about("follow")).error, "NoTask")
