@@ -82,9 +82,12 @@ const untilAnswered = Effect.fnUntraced(function* <A, E>(
   }
 })
 
-/** The remark that sets an answer aside, if messages have come and there is a round left in which to read them. */
+/** A person can trigger one of a worker's own while its answer is being checked. */
+const isStillToReport = ({ turn, hasEnded }: Run): boolean => turn > 1 && !hasEnded
+
+/** The remark that sets an answer aside, if messages have come or will, and there is a round left in which to read them. */
 export const lateMail = ({ run, limit }: Conversation, answer: Answer | undefined): UserMessage | undefined => {
-  if (limit !== undefined || run.branch.mail.length === 0) return undefined
+  if (limit !== undefined || (run.branch.mail.length === 0 && !run.started.some(isStillToReport))) return undefined
   run.earlierAnswer = answer?.answer ?? run.earlierAnswer
   return remarks.lateMail
 }

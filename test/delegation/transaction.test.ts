@@ -94,6 +94,29 @@ describe("verify", () => {
     })
   )
 
+  it.scoped("does not merge while a turn that a person began during the check still works in the copy", () =>
+    Effect.gen(function* () {
+      const [checking, checked] = [yield* Effect.makeLatch(), yield* Effect.makeLatch()]
+      const runCheck = () => Effect.as(Effect.zipRight(checking.open, checked.await), { exit_code: 0, output: "" })
+      const puppets = yield* makePuppets
+      const turn = (turn: Turn) => {
+        if (turn.prompt === "job")
+          return Effect.as(call(turn, "subagent", { prompt: "part", name: "w", retained: true }), "done")
+        return turn.session.depth === 2 && turn.prompt !== "part" ? puppets.turn(turn) : echo(turn)
+      }
+      const { delegation, world } = yield* setUp({ turn, runCheck })
+      const job = yield* Effect.fork(delegation.subagent("root", { ...isolated, verify: "test" }))
+      yield* checking.await
+      yield* delegation.steer("root", { to: "w", message: "one more thing", trigger: true })
+      const followUp = yield* puppets.next
+      yield* Effect.zipRight(checked.open, quiesce)
+      expect(world.log).toEqual(["check"])
+      yield* followUp.answer("the other thing")
+      expect((yield* Fiber.join(job)).answer).toContain("the other thing")
+      expect(world.log).toEqual(["check", "check", "applied"])
+    })
+  )
+
   it.scoped("checks again when the workspace has moved during the check", () =>
     Effect.gen(function* () {
       let moves = 1
