@@ -5,7 +5,6 @@ import type { Settings } from "../config/Settings.ts"
 import { maxSeconds } from "../delegation/Arguments.ts"
 import type { Fact } from "../delegation/Evidence.ts"
 import { UnknownSession } from "../delegation/errors.ts"
-import type { Message } from "../delegation/Message.ts"
 import type { Acting, Host, Reflection, Turn } from "../delegation/SessionHost.ts"
 import type { Model, ModelRequest } from "../model/Model.ts"
 import type { Sandbox } from "../sandbox/Sandbox.ts"
@@ -32,7 +31,7 @@ import { hasLessons, notesIn, reflectionOn } from "./reflection.ts"
 import { withScratch } from "./scratch.ts"
 import { knownSecrets } from "./secrets.ts"
 import { makeToolbox, onceReady } from "./toolbox.ts"
-import { toolLoop } from "./toolLoop.ts"
+import { type Answered, toolLoop } from "./toolLoop.ts"
 
 export interface HostParts {
   readonly settings: Settings
@@ -71,9 +70,6 @@ export const bundledHost = ({
     onUsage: turn.reportUsage
   })
 
-  /** The round that gave each answer, until its turn is reflected on. */
-  const answers = new WeakMap<Message, Exchange>()
-
   const work = (turn: Turn, meta: Meta, jobs: Jobs) => {
     const caller = { ...callerOf(turn), deadline: turn.deadline }
     const policy = changes.policyFor({ ...meta, tier: turn.session.tier })
@@ -89,7 +85,6 @@ export const bundledHost = ({
       onText: (text) => turn.emit({ type: "delta", text }),
       onRetry: ({ attempt, reason, delayMs }) => turn.emit({ type: "retry", attempt, reason, delay_ms: delayMs })
     }
-    /** The latest round, if the provider has shown that it caches. */
     let cached: Exchange | undefined
     return toolLoop({
       turn,
@@ -98,11 +93,10 @@ export const bundledHost = ({
         const request = { ...everyRound, messages: withScratch(messages, policy), tools }
         cached = undefined
         return Effect.tap(model.generate(request), (reply) => {
-          if (!reply.tokens.cached_tokens) return
-          cached = { request: { ...request, messages: [...request.messages] }, reply }
-          if (settings.memory && reply.message.calls.length === 0) answers.set(reply.message, cached)
+          if (reply.tokens.cached_tokens) cached = { request: { ...request, messages: [...request.messages] }, reply }
         })
       },
+      cached: () => cached,
       ask: (aside, upTo) =>
         askAside(model, caller, aside, upTo && cached?.request.messages.includes(upTo) ? cached : undefined),
       gauge: new Gauge(
@@ -130,10 +124,8 @@ export const bundledHost = ({
 
   const reflect = Effect.fnUntraced(function* (reflection: Reflection) {
     const meta = yield* metaOf(reflection.session.id)
-    const answer = reflection.messages.at(-1)
-    const cached = answer && answers.get(answer)
-    if (answer !== undefined) answers.delete(answer)
-    const reply = yield* askAside(model, callerOf(reflection), reflectionOn(reflection), cached)
+    const answered: Answered | undefined = reflection.reply
+    const reply = yield* askAside(model, callerOf(reflection), reflectionOn(reflection), answered?.cached)
       // This failure is logged, and a provider's own words can quote the prompt.
       .pipe(Effect.mapError((error) => new Error(error._tag === "ModelFailed" ? error.reason : error._tag)))
     const notes = notesIn(reply, knownSecrets(settings))

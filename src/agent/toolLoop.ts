@@ -9,7 +9,7 @@ import { isPrompt } from "../delegation/Transcript.ts"
 import { clip } from "../delegation/text.ts"
 import { together } from "../delegation/together.ts"
 import type { ModelError, ModelReply } from "../model/Model.ts"
-import type { Aside } from "./aside.ts"
+import type { Aside, Exchange } from "./aside.ts"
 import { compact } from "./compaction.ts"
 import type { Gauge } from "./Gauge.ts"
 import { type Attempt, Repeats } from "./Repeats.ts"
@@ -28,7 +28,14 @@ export interface Loop {
   ) => Effect.Effect<ModelReply, ModelError>
   /** A question about the history as far as the message `upTo`. */
   readonly ask: (aside: Aside, upTo: Message | undefined) => Effect.Effect<string, ModelError>
+  /** The latest round, if the provider has shown that it caches. */
+  readonly cached: () => Exchange | undefined
   readonly gauge: Gauge
+}
+
+export interface Answered extends Reply {
+  /** The round that gave the answer, on top of which a reflection may cost less. */
+  readonly cached?: Exchange | undefined
 }
 
 export type LoopError = ModelError | StorageFailed | BudgetExhausted
@@ -56,7 +63,7 @@ const expectsJson = ({ history, session }: Turn): boolean =>
   session.depth > 0 && history.findLast(isPrompt)?.text.includes("that meets this JSON Schema:\n") === true
 
 /** Asks the model and runs its calls, round after round, until a reply has no calls or the model is stuck. */
-export const toolLoop: (loop: Loop) => Effect.Effect<Reply, LoopError> = Effect.fnUntraced(function* (loop) {
+export const toolLoop: (loop: Loop) => Effect.Effect<Answered, LoopError> = Effect.fnUntraced(function* (loop) {
   const { turn, toolbox } = loop
   let cuts = 0
   const repeats = new Repeats()
@@ -81,10 +88,11 @@ export const toolLoop: (loop: Loop) => Effect.Effect<Reply, LoopError> = Effect.
       const answer = calls.length === 0 ? answerOf(text, narration) : ""
       return isStuck
         ? { answer: answer || "It kept repeating a failing call, and gave no report.", stop: "stuck" }
-        : { answer }
+        : { answer, cached: calls.length === 0 ? loop.cached() : undefined }
     }
     if (calls.length === 0) {
-      if (!isWrittenCall(text, toolbox.definitions, expectsJson(turn))) return { answer: answerOf(text, narration) }
+      if (!isWrittenCall(text, toolbox.definitions, expectsJson(turn)))
+        return { answer: answerOf(text, narration), cached: loop.cached() }
       if (isCorrected) return { answer: text, stop: "stuck" }
       isCorrected = true
       yield* turn.record(writtenCall)

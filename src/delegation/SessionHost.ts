@@ -92,6 +92,8 @@ export interface Reply {
 export interface Reflection extends Pick<Turn, "session" | "model" | "reportUsage"> {
   /** What that turn added to the history. */
   readonly messages: ReadonlyArray<Message>
+  /** The object that `runTurn` gave last, with whatever else the host put in it. */
+  readonly reply: Reply | undefined
   readonly childNotes: ReadonlyArray<string>
 }
 

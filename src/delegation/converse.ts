@@ -8,7 +8,7 @@ import type { Message, UserMessage } from "./Message.ts"
 import type { Run } from "./Run.ts"
 import { remarks } from "./remarks.ts"
 import { type Answer, review } from "./review.ts"
-import type { Acting, HostError, OutputCheck, Round, Session } from "./SessionHost.ts"
+import type { Acting, HostError, OutputCheck, Reply, Round, Session } from "./SessionHost.ts"
 import { Steps } from "./Steps.ts"
 import type { Transcript } from "./Transcript.ts"
 import { noTokens, type Tokens } from "./Usage.ts"
@@ -25,6 +25,8 @@ export interface Conversation {
   /** The limit that made the latest round the last. */
   limit: "round_limit" | "budget" | undefined
   isWarned: boolean
+  /** The host's latest. */
+  reply: Reply | undefined
 }
 
 export const conversationOf = (
@@ -36,7 +38,17 @@ export const conversationOf = (
 ): Conversation => {
   run.transcript = transcript
   run.role = transcript.role
-  return { run, session, transcript, model, check, steps: new Steps(run), limit: undefined, isWarned: false }
+  return {
+    run,
+    session,
+    transcript,
+    model,
+    check,
+    steps: new Steps(run),
+    limit: undefined,
+    isWarned: false,
+    reply: undefined
+  }
 }
 
 export type ConverseError = TurnFailed | NoAnswer | InvalidOutput | BudgetExhausted | StorageFailed
@@ -62,6 +74,7 @@ const untilAnswered = Effect.fnUntraced(function* <A, E>(
   const objected = new Set<string>()
   while (true) {
     const reply = yield* askHost(conversation)
+    conversation.reply = reply
     for (const started of run.started) {
       if (started.isMailed && !(run.leavesBackground && started.turn === 1)) yield* started.ended.await
     }

@@ -27,12 +27,12 @@ const keep = ({ tree, branch }: Run, notes: string): Effect.Effect<void, Storage
 type Reflection = Effect.Effect<string | undefined, HostError> | undefined
 
 /** Undefined when the host sees nothing to reflect on, or the budget has no room. */
-const reflectionOn = ({ run, session, transcript, model }: Conversation): Reflection => {
+const reflectionOn = ({ run, session, transcript, model, reply }: Conversation): Reflection => {
   if (run.budget.exhausted() !== undefined) return undefined
   const workers = new Set(run.started.map(({ branch }) => branch))
   const childNotes = [...workers].flatMap((worker) => (worker instanceof WorkerBranch && worker.row.notes) || [])
   const reportUsage = run.charge.bind(run)
-  return run.tree.runtime.host.reflect?.({ session, model, messages: transcript.added, childNotes, reportUsage })
+  return run.tree.runtime.host.reflect?.({ session, model, messages: transcript.added, reply, childNotes, reportUsage })
 }
 
 const tooSlow = (): Cause.TimeoutException => new Cause.TimeoutException(`it took ${boundSeconds}s`)
