@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import type { Message } from "../delegation/Message.ts"
-import { isFork } from "../delegation/remarks.ts"
+import { isFork, note } from "../delegation/remarks.ts"
 import { clip } from "../delegation/text.ts"
 import type { Aside } from "./aside.ts"
 import { digest } from "./digest.ts"
@@ -98,10 +98,6 @@ export const compact: (
   const aside = { instructions, digest: digest(head, Math.min(room, digestLimit)) }
   const written = yield* Effect.orElseSucceed(ask(aside, history[start - 1]), () => "")
   const summary = written.trim() === "" ? digest(head, limit) : clip(written, limit)
-  const note: Message = {
-    role: "user",
-    text: `[Runtime] Earlier rounds were replaced by this summary:\n${summary}`,
-    note: true
-  }
-  return [...head.filter((message) => kept.has(message)), note, ...messages.slice(start)]
+  const standIn = note(`Earlier rounds were replaced by this summary:\n${summary}`)
+  return [...head.filter((message) => kept.has(message)), standIn, ...messages.slice(start)]
 })

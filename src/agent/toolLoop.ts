@@ -2,6 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import type { BudgetExhausted, StorageFailed } from "../delegation/errors.ts"
 import type { Message, ToolCall } from "../delegation/Message.ts"
+import { note } from "../delegation/remarks.ts"
 import type { Reply, Round, Turn } from "../delegation/SessionHost.ts"
 import { inInnerSpan } from "../delegation/span.ts"
 import type { ToolDefinition } from "../delegation/Tool.ts"
@@ -29,7 +30,7 @@ export interface Loop {
   /** A question about the history as far as the message `upTo`. */
   readonly ask: (aside: Aside, upTo: Message | undefined) => Effect.Effect<string, ModelError>
   /** The latest round, if the provider has shown that it caches. */
-  readonly cached: () => Exchange | undefined
+  readonly cached?: () => Exchange | undefined
   readonly gauge: Gauge
 }
 
@@ -43,8 +44,6 @@ export type LoopError = ModelError | StorageFailed | BudgetExhausted
 const maxCuts = 3
 const maxCompactions = 8
 const noTools: ReadonlyArray<ToolDefinition> = []
-
-const note = (text: string): Message => ({ role: "user", text: `[Runtime] ${text}`, note: true })
 
 const writtenCall = note(
   "You wrote a tool call as text, so nothing ran. Make it as a real tool call. If you meant it as your answer, say so in words."
@@ -88,11 +87,11 @@ export const toolLoop: (loop: Loop) => Effect.Effect<Answered, LoopError> = Effe
       const answer = calls.length === 0 ? answerOf(text, narration) : ""
       return isStuck
         ? { answer: answer || "It kept repeating a failing call, and gave no report.", stop: "stuck" }
-        : { answer, cached: calls.length === 0 ? loop.cached() : undefined }
+        : { answer, cached: calls.length === 0 ? loop.cached?.() : undefined }
     }
     if (calls.length === 0) {
       if (!isWrittenCall(text, toolbox.definitions, expectsJson(turn)))
-        return { answer: answerOf(text, narration), cached: loop.cached() }
+        return { answer: answerOf(text, narration), cached: loop.cached?.() }
       if (isCorrected) return { answer: text, stop: "stuck" }
       isCorrected = true
       yield* turn.record(writtenCall)

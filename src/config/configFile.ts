@@ -2,8 +2,8 @@ import { lstatSync } from "node:fs"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
-import * as Order from "effect/Order"
 import * as Predicate from "effect/Predicate"
+import { nearest } from "../delegation/nearest.ts"
 import { clip, codeOf } from "../delegation/text.ts"
 import type { Price } from "../model/prices.ts"
 import { quote } from "../telemetry/line.ts"
@@ -34,26 +34,9 @@ const sections = ["env", "model_aliases", "mcp_servers", "prices"]
 
 const fold = (key: string): string => key.toLowerCase().replaceAll("-", "_")
 
-const editDistance = (from: string, to: string): number => {
-  let row = Array.from({ length: to.length + 1 }, (_, index) => index)
-  for (const letter of from) {
-    const above = row
-    row = [Arr.unsafeGet(above, 0) + 1]
-    for (let index = 1; index <= to.length; index++) {
-      const swap = Arr.unsafeGet(above, index - 1) + (letter === to[index - 1] ? 0 : 1)
-      row[index] = Math.min(swap, Arr.unsafeGet(above, index) + 1, Arr.unsafeGet(row, index - 1) + 1)
-    }
-  }
-  return Arr.unsafeGet(row, to.length)
-}
-
 const suggest = (key: string, known: ReadonlyArray<string>): string => {
-  const typed = clip(fold(key), 64).replace(/^subagent_/, "")
-  const distance = (other: string): number => editDistance(typed, fold(other))
-  const [nearest] = Arr.sortWith(known, distance, Order.number)
-  return nearest !== undefined && distance(nearest) <= Math.max(2, typed.length / 3)
-    ? `Change it to ${nearest}`
-    : `Remove it, or use one of ${known.join(", ")}`
+  const meant = nearest(fold(key).replace(/^subagent_/, ""), known)
+  return meant !== undefined ? `Change it to ${meant}` : `Remove it, or use one of ${known.join(", ")}`
 }
 
 const keyOf = (line: string): string => /^[\s["']*([^\s=.\]"']*)/.exec(line)?.[1] ?? ""

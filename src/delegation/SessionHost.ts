@@ -93,7 +93,7 @@ export interface Reflection extends Pick<Turn, "session" | "model" | "reportUsag
   /** What that turn added to the history. */
   readonly messages: ReadonlyArray<Message>
   /** The object that `runTurn` gave last, with whatever else the host put in it. */
-  readonly reply: Reply | undefined
+  readonly reply?: Reply | undefined
   readonly childNotes: ReadonlyArray<string>
 }
 

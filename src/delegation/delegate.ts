@@ -2,7 +2,7 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import type * as Tracer from "effect/Tracer"
 import { conversationOf, converse } from "./converse.ts"
-import { ChildFailed, ChildTimedOut, DepthExceeded, type SubagentError } from "./errors.ts"
+import { type ChildFailed, ChildTimedOut, DepthExceeded, type SubagentError } from "./errors.ts"
 import type { WorkerBranch } from "./Journal.ts"
 import { countOutcome, countSlotWait } from "./metrics.ts"
 import type { Opening } from "./opening.ts"
@@ -17,7 +17,7 @@ import { reportAnswer, reportFailure, settleAnswer, settleFailure } from "./sett
 import { inInnerSpan, inSpan, spanFields } from "./span.ts"
 import { narrowest } from "./Tier.ts"
 import { type Caller, lookUp } from "./Tree.ts"
-import { checkAndMerge, isolate, type Transaction } from "./transaction.ts"
+import { asChildFailed, checkAndMerge, isolate, type Transaction } from "./transaction.ts"
 import { within } from "./within.ts"
 
 const maxDepth = 9
@@ -158,7 +158,7 @@ const labelled = <A, E, R>(run: Run, work: Effect.Effect<A, E, R>): Effect.Effec
 
 /** Interruption does not stop a write that has begun, so the slot must not close until it has ended. */
 const hostStep = (step: Effect.Effect<void, HostError>): Effect.Effect<void, ChildFailed> =>
-  Effect.uninterruptible(Effect.mapError(step, (error) => new ChildFailed({ reason: error.message })))
+  Effect.uninterruptible(asChildFailed(step))
 
 /** Makes the outcome known, once. */
 const handOver = (

@@ -1,6 +1,7 @@
 import type { Message, UserMessage } from "./Message.ts"
 
-const note = (text: string): UserMessage => ({ role: "user", text: `[Runtime] ${text}`, note: true })
+/** Marks text as the runtime's. Compaction may drop it. */
+export const note = (text: string): UserMessage => ({ role: "user", text: `[Runtime] ${text}`, note: true })
 
 /** Everything that the runtime itself says to a model. */
 export const remarks = {

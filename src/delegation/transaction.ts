@@ -29,7 +29,7 @@ export interface Transaction {
 
 export type TransactionError = ChildFailed | VerifyFailed | StorageFailed
 
-const asChildFailed = <A, R>(step: Effect.Effect<A, HostError, R>): Effect.Effect<A, ChildFailed, R> =>
+export const asChildFailed = <A, R>(step: Effect.Effect<A, HostError, R>): Effect.Effect<A, ChildFailed, R> =>
   Effect.mapError(step, (error) => new ChildFailed({ reason: error.message }))
 
 /** The turns above count a file as edited only once it has been applied. */

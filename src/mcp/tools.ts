@@ -8,6 +8,7 @@ import { rolesTool } from "../delegation/roleSearch.ts"
 import type { Tier } from "../delegation/Tier.ts"
 import type { Offer } from "../delegation/task.ts"
 import { toolDefinitions } from "../delegation/tools.ts"
+import { hasNetwork } from "../sandbox/Policy.ts"
 
 const offerOf = (settings: Settings): Offer => ({
   output_schema: true,
@@ -22,9 +23,6 @@ const offerOf = (settings: Settings): Offer => ({
 export const toolNames = (settings: Settings): ReadonlyArray<string> =>
   [...toolDefinitions([], offerOf(settings)), rolesTool].map(({ name }) => name)
 
-const hasNetwork = ({ network }: Settings, tier: Tier): boolean =>
-  tier === "danger-full-access" || (tier === "workspace-write" && network)
-
 const abilities: Readonly<Record<Tier, string>> = {
   "read-only": "it cannot change your workspace",
   "workspace-write": "it can edit your workspace and run commands there",
@@ -33,7 +31,7 @@ const abilities: Readonly<Record<Tier, string>> = {
 
 /** A client's own sandbox and prompts do not reach a child, so its model is told what does. */
 const termsOf = (settings: Settings, tier: Tier): string => {
-  const network = hasNetwork(settings, tier) ? "with" : "without"
+  const network = hasNetwork({ tier, network: settings.network, grants: [] }) ? "with" : "without"
   const atOnce =
     settings.parallel === 1
       ? ""
@@ -45,7 +43,10 @@ const termsOf = (settings: Settings, tier: Tier): string => {
 const annotationsOf = (settings: Settings, tier: Tier): ((name: string) => ToolAnnotations) => {
   const hasServers = Object.keys(settings.mcpServers).length > 0
   const mayChange = tier !== "read-only" || hasServers
-  const child = { destructiveHint: mayChange, openWorldHint: hasNetwork(settings, tier) || hasServers }
+  const child = {
+    destructiveHint: mayChange,
+    openWorldHint: hasNetwork({ tier, network: settings.network, grants: [] }) || hasServers
+  }
   const byName: Readonly<Record<string, ToolAnnotations>> = {
     subagent: { readOnlyHint: !mayChange, ...child },
     subagent_send: { readOnlyHint: false, ...child },

@@ -58,7 +58,7 @@ export const ownFiles = ({ configFile, tokenFile }: Policy): ReadonlyArray<strin
 
 export const isFenced = ({ tier }: Pick<Policy, "tier">): boolean => tier !== "danger-full-access"
 
-export const hasNetwork = ({ tier, network, grants }: Policy): boolean =>
+export const hasNetwork = ({ tier, network, grants }: Pick<Policy, "tier" | "network" | "grants">): boolean =>
   tier === "danger-full-access" || (tier === "workspace-write" && network) || grants.some((grant) => "network" in grant)
 
 /** Whether it can change anything but its scratch. */
