@@ -36,7 +36,7 @@ export const isRestriction = (key: string): boolean => isToolKey(key) || switchK
 
 /** The restriction that a key with no meaning is a misspelling of. Too many real words are close to `mode`. */
 export const misspelledRestriction = (key: string): string | undefined =>
-  nearest(key, [...toolKeys, ...switchKeys.filter((known) => known !== "mode")])
+  nearest(key, [...toolKeys, "isolation", ...switchKeys.filter((known) => known !== "mode")])
 
 /** Undoes what word processors and input methods do to quotes, dashes and letters. */
 export const asTyped = (text: string): string =>

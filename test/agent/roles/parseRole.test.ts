@@ -148,6 +148,7 @@ describe("an agent file", () => {
     "permissionMode = plan",
     "permisionMode: plan",
     "disalowedTools: Bash",
+    "isolaton: worktree",
     "disallowedTools: Bsah",
     "disallowedTools: Write/Edit",
     "readonly: please",
