@@ -13,7 +13,7 @@ import type { Transcript } from "./Transcript.ts"
 import type { Caller, Tree } from "./Tree.ts"
 import { clip } from "./text.ts"
 import { storable, type Tokens } from "./Usage.ts"
-import type { StoppedBy } from "./Worker.ts"
+import { isUnawaited, type StoppedBy } from "./Worker.ts"
 import type { Merge, TurnId } from "./Workspace.ts"
 
 /** When a turn will be stopped, and when it is told so. In milliseconds since 1970. */
@@ -93,9 +93,10 @@ export class Run<B extends Branch = Branch> implements RunningTurn {
     return this.tree.runtime.running.get(this.sessionId) === this
   }
 
-  /** No call waits for a background or a resumed turn, so its outcome goes to the parent as mail. */
   get isMailed(): boolean {
-    return this.branch instanceof WorkerBranch && (this.turn > 1 || this.branch.row.background === true)
+    return (
+      this.branch instanceof WorkerBranch && isUnawaited({ turn: this.turn, background: this.branch.row.background })
+    )
   }
 
   /** The turn whose workspace it changes too, which it does not while it works in a private copy. */

@@ -104,6 +104,10 @@ export const isActive = ({ status }: Worker): boolean =>
 /** A live worker can still take a message, and holds its name. */
 export const isLive = (worker: Worker): boolean => worker.retained || isActive(worker)
 
+/** No call waits for a background or a resumed turn, so its outcome goes to the parent as mail. */
+export const isUnawaited = ({ turn, background }: Pick<Worker, "turn" | "background">): boolean =>
+  turn > 1 || background === true
+
 export const isUnapplied = ({ merge }: Worker): boolean => merge === "held" || merge === "conflict"
 
 export const addressOf = ({ id, name }: Worker): string => (name === undefined ? id : `${id} (${name})`)

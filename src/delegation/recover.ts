@@ -8,7 +8,7 @@ import { errorResult, type Outcome } from "./Result.ts"
 import { withEvidenceIn } from "./Steps.ts"
 import { progressOf, storeEnding } from "./settle.ts"
 import { lookUp, type Tree } from "./Tree.ts"
-import { isActive, type StoppedBy } from "./Worker.ts"
+import { isActive, isUnawaited, type StoppedBy } from "./Worker.ts"
 import type { Merge } from "./Workspace.ts"
 
 /** What a turn that began at `since` has stored of its evidence, with that of the turns below it. */
@@ -63,7 +63,10 @@ export const endOrphans: (tree: Tree, top: Branch, by?: StoppedBy) => Effect.Eff
     const orphans = active.filter((worker) => !running.has(worker))
     for (const worker of orphans) {
       const outcome = yield* interruptedOutcome(journal, worker, yield* reclaim(tree, worker), by)
-      yield* storeEnding(tree, worker, { outcome, isMailed: worker.parent === journal.root })
+      yield* storeEnding(tree, worker, {
+        outcome,
+        isMailed: worker.parent === journal.root || (tree.runtime.checkpoints && isUnawaited(worker.row))
+      })
     }
     if (orphans.length === 0) return 0
     const warning = Effect.logWarning(`recovered ${orphans.length} turns that a dead process left open`)

@@ -83,7 +83,7 @@ it.scoped("a tree that dies at any write goes on elsewhere, and no call runs twi
         [delegate("left"), delegate("right"), delegate("apart", { background: true })],
         [delegate("last")]
       ],
-      left: [[work("b")], [delegate("deep")]],
+      left: [[work("b")], [delegate("deep"), delegate("aside", { background: true })]],
       deep: [[work("c")]],
       apart: [[work("d")]]
     }
@@ -96,7 +96,9 @@ it.scoped("a tree that dies at any write goes on elsewhere, and no call runs twi
       )
       const { task, delegation } = yield* node()
       const { answer } = yield* task
-      expect(answer, `${writes}`).toBe("top(apart(worked),last(),left(deep(worked),worked),right(),worked,{id:sa)")
+      expect(answer, `${writes}`).toBe(
+        "top(apart(worked),last(),left(aside(),deep(worked),worked,{id:sa),right(),worked,{id:sa)"
+      )
       expect(ran).toEqual([...new Set(ran)])
       expect((yield* delegation.list("root")).workers.map(({ status }) => status)).toEqual(Array(4).fill("done"))
       expect([...names].filter((name) => name.endsWith(".transcript"))).toEqual([])
