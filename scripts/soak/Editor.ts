@@ -1,4 +1,5 @@
 import { existsSync, rmSync, writeFileSync } from "node:fs"
+import { setTimeout as delay } from "node:timers/promises"
 import { isActive, isUnapplied, type Worker } from "../../src/delegation/Worker.ts"
 import { storedWorkers } from "./audit.ts"
 import { type Change, jobOf, lanes, makeChange, replyTo, wholeLane } from "./changes.ts"
@@ -7,6 +8,8 @@ import type { Findings } from "./Findings.ts"
 import { answerOf, type Dice, type Job, plainJob, promptOf } from "./jobs.ts"
 import type { Parent } from "./Parent.ts"
 import { differences, type Files, filesOf, only, type Project } from "./project.ts"
+
+const lingerMs = 400
 
 /** One session: siblings change every lane, and the client undoes that, redoes it, and applies what was held. */
 interface Round {
@@ -89,11 +92,14 @@ export const makeEditor = ({ home }: Place, project: Project, dice: Dice, findin
   const applying = (within: Round, change: Change, worker: string) => {
     let before: Files | undefined
     return async (daemon: Daemon): Promise<void> => {
+      const isRepeat = before !== undefined
       before ??= filesOf(project)
       const reply = await daemon.ask({ type: "apply", session_id: within.id, worker })
       const complaint = `applying ${change.tag} gave ${JSON.stringify(reply)}`
       findings.count("applies")
-      if (reply.status === "applied") return check(within, isIn(within, change, filesOf(project)), complaint)
+      const wasApplied = isRepeat && reply.message?.endsWith("it has been applied.")
+      if (reply.status === "applied" || wasApplied)
+        return check(within, isIn(within, change, filesOf(project)), complaint)
       const isKept = Object.keys(wholeLane(change)).every((path) => reply.files?.includes(path))
       check(within, reply.conflicts?.join() === "log.txt" && isKept, complaint)
       expectFiles(within, before, "after a conflict")
@@ -175,8 +181,11 @@ export const makeEditor = ({ home }: Place, project: Project, dice: Dice, findin
     clear,
     hear: (daemon, frame) => {
       const request = round !== undefined && frame.session_id === round.id ? requestOn(round, frame) : undefined
+      if (request === undefined) return
+      // Meanwhile a kill can find the change in its copy and nowhere else.
+      const pause = delay(request.type === "cancel" ? lingerMs : 0)
       // If the daemon has gone, the step that is under way hears of it too.
-      if (request !== undefined) daemon.ask({ ...request, session_id: frame.session_id }).catch(() => {})
+      pause.then(() => daemon.ask({ ...request, session_id: frame.session_id })).catch(() => {})
     }
   }
 }

@@ -122,5 +122,11 @@ export const auditHome = (home: string, findings: Findings): void => {
   }
 }
 
+/** Whether a merge or an undo has been begun and not finished. */
+export const isHalfWritten = (home: string): boolean =>
+  namesIn(`${home}/sessions`)
+    .map((id) => `${home}/sessions/${id}/snapshots/open.json`)
+    .some((file) => existsSync(file) && "decided" in JSON.parse(readFileSync(file, "utf8")))
+
 export const isEmpty = (home: string): boolean =>
   ["sessions", "copies"].every((folder) => namesIn(`${home}/${folder}`).length === 0)

@@ -1,4 +1,5 @@
 import { setTimeout as delay } from "node:timers/promises"
+import { isHalfWritten } from "./audit.ts"
 import { type Daemon, Gone } from "./Daemon.ts"
 import { Dice } from "./jobs.ts"
 import {
@@ -41,7 +42,7 @@ export const soakKills = async (trial: Trial, kills: number): Promise<Figures> =
   const [plain, editors] = [makeParents(trial, parentCount), makeEditors(trial, projects)]
   const parents = [...plain, ...editors]
   const dice = new Dice(seed, 0)
-  let [killed, duringCommand] = [0, 0]
+  let [killed, duringCommand, duringWrite] = [0, 0, 0]
 
   for (; killed < kills && findings.isClean; killed++) {
     const daemon = await connect(trial, parents)
@@ -68,6 +69,7 @@ export const soakKills = async (trial: Trial, kills: number): Promise<Figures> =
       if (ending.status === "rejected" && !(ending.reason instanceof Gone)) throw ending.reason
     }
     await auditMachine(trial)
+    if (isMidWrite && isHalfWritten(trial.place.home)) duringWrite++
   }
 
   const daemon = await connect(trial, parents)
@@ -80,6 +82,7 @@ export const soakKills = async (trial: Trial, kills: number): Promise<Figures> =
   const total = findings.total.bind(findings)
   return [
     ["Kills (with a fenced command running)", `${killed} (${duringCommand})`],
+    ["Kills in the middle of a merge or an undo", `${duringWrite}`],
     ["Delegations, workers found interrupted", `${total("delegations")}, ${total("interrupted")}`],
     ["Acknowledged messages, finished answers", `${total("messages")}, ${total("answers")}`],
     ["Sessions continued after a kill", `${total("continued")}`],
