@@ -1,10 +1,10 @@
-import { randomUUID } from "node:crypto"
 import * as fs from "node:fs"
 import { basename, dirname } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import { codeOf, messageOf } from "../delegation/text.ts"
 import { entryAt } from "../sandbox/paths.ts"
+import { draftName } from "../sessions/drafts.ts"
 import { FileFailed } from "./errors.ts"
 
 const notAFolder = "part of the path is a file, not a folder"
@@ -88,7 +88,7 @@ export const loadText = (real: string, tool: string): Buffer => {
 }
 
 const replaceIn = (folder: string, name: string, content: Buffer): void => {
-  const [target, draft] = [`${folder}/${name}`, `${folder}/.${randomUUID()}.tmp`]
+  const [target, draft] = [`${folder}/${name}`, `${folder}/${draftName()}`]
   const old = entryAt(target)
   if (old !== undefined) {
     requireFile(old)

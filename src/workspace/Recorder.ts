@@ -1,17 +1,18 @@
 import { randomUUID } from "node:crypto"
-import { existsSync, writeFileSync } from "node:fs"
+import { existsSync, readdirSync, rmSync, writeFileSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import { SnapshotFailed } from "../delegation/Workspace.ts"
+import { isDeadDraft } from "../sessions/drafts.ts"
 import { isAlive, me } from "../sessions/lock.ts"
 import { write, writeWhole } from "./apply.ts"
 import { markOf, silentSince } from "./deathwatch.ts"
-import { attempt, statAt } from "./disk.ts"
+import { attempt, inFolder, moved, statAt, unless, unreadable } from "./disk.ts"
 import { type Change, differs, entryOf, type Site } from "./Entry.ts"
 import { packedRefsFor } from "./history.ts"
 import { Manifest, unstamped } from "./Manifest.ts"
 import { reversed } from "./merge.ts"
 import { captureNow, maxFileBytes, mebibyte } from "./objects.ts"
-import { absolute, foldersAbove, parentOf, toText } from "./paths.ts"
+import { absolute, foldersAbove, native, parentOf, toText } from "./paths.ts"
 import { addStep, type Command, keyOf, readOpen, type Step, stepOf, updateOpen } from "./Steps.ts"
 import { type Found, ignoreIt, scan } from "./scan.ts"
 
@@ -118,7 +119,10 @@ export class Recorder {
   /** Finishes what a kill cut short. Only if `mayWrite` does that include an undo or a merge, which is then returned. */
   readonly recover = Effect.fnUntraced(function* (this: Recorder, site: Site, mayWrite: boolean) {
     const { commands, write, decided } = yield* attempt(() => readOpen(site))
-    if (write !== undefined) yield* this.endWrite(site)
+    if (write !== undefined) {
+      yield* attempt(() => removeDrafts(site, write))
+      yield* this.endWrite(site)
+    }
     if (decided !== undefined && mayWrite) yield* this.carryOut(site, decided)
     const isOver = ({ id, holder }: Command): boolean => existsSync(markOf(site, id)) || !isAlive(holder)
     const over = commands.filter(isOver)
@@ -190,6 +194,14 @@ export class Recorder {
     manifest.update(found)
   }
 }
+
+/** Left in place, half a file would pass for the user's own, or in a copy for a part of its worker's change. */
+const removeDrafts = (site: Site, { changes }: Step): void =>
+  unless([...moved, ...unreadable], () =>
+    inFolder(absolute(site, parentOf(changes.at(-1)?.path ?? "")), (folder) => {
+      for (const name of readdirSync(native(folder), "latin1").filter(isDeadDraft)) rmSync(native(`${folder}/${name}`))
+    })
+  )
 
 const changesIn = ({ entries }: Manifest, found: Found): ReadonlyArray<Change> => {
   const changeAt = (path: string): Change => {

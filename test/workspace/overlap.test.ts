@@ -3,6 +3,8 @@ import { expect, it } from "@effect/vitest"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
+import { draftName } from "../../src/sessions/drafts.ts"
+import { me } from "../../src/sessions/lock.ts"
 import { makeSnapshots } from "../../src/workspace/Snapshots.ts"
 import { temporaryFolder } from "../agent/stage.ts"
 
@@ -36,5 +38,21 @@ it.scopedLive("a change counts for each command that ran beside it, and a tool's
     ])
     yield* snapshots.undo(site, slow!, [], () => true)
     expect(readdirSync(site.workspace)).toEqual(["written"])
+  })
+)
+
+it.scopedLive("the draft of a write that a kill cut short is removed, and that of a living writer stays", () =>
+  Effect.gen(function* () {
+    const base = yield* temporaryFolder
+    const site = { store: `${base}/store`, workspace: `${base}/project`, repository: undefined, hidden: [] }
+    mkdirSync(site.workspace)
+    const snapshots = makeSnapshots()
+    const living = draftName()
+    yield* snapshots.exclusively(site, (recorder) => recorder.beginWrite(site, ["#1"], "file"))
+    for (const name of [living, living.replace(me, `${process.pid}-0`)])
+      writeFileSync(`${site.workspace}/${name}`, "ha")
+
+    yield* snapshots.undo(site, { line: [], turn: 1 }, [], () => true)
+    expect(readdirSync(site.workspace)).toEqual([living])
   })
 )
