@@ -21,7 +21,7 @@ export interface Trial {
 export type Figures = ReadonlyArray<readonly [name: string, value: string]>
 
 const parentCount = 64
-const delegationsPerChange = 100
+const delegationsPerChange = 250
 const endedBySigterm = 128 + constants.signals.SIGTERM
 /** What the engine's own caches and feedback may add once the first stage has warmed it up. */
 const heapAllowance = 4 * 2 ** 20
