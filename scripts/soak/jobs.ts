@@ -68,7 +68,8 @@ export const slotCheck = (dice: Dice): Job => {
 /** These get a copy by default, which costs several times what the rest of a delegation does. */
 const isolatedPercent = 2
 
-const endings = { answer: 80, slow: 10, hang: 4, refuse: 2, cut: 1, reset: 1, overloaded: 1, "rate limited": 1 }
+/** A 429 is rare, since each one slows every session of the daemon down for a second or two. */
+const endings = { answer: 80, slow: 10, hang: 4, refuse: 2, cut: 1, reset: 1, overloaded: 1, "rate limited": 0.05 }
 
 /** It leaves a process behind that has left its group and ignores SIGTERM. */
 const command = (isEndless: boolean): ScriptedCall => {
