@@ -7,7 +7,7 @@ import { ancestors, follow, isWithin, linkAt, walk } from "./paths.ts"
 import { asSeen, inCopy, inLayers, type PrivateCopy, withCopy } from "./privateCopy.ts"
 import { attempt, type SandboxFailed } from "./programs.ts"
 import { cleanCopy } from "./secrets.ts"
-import { canRedirect, ordered, type Zone, zoneAt, zonesOf } from "./zones.ts"
+import { canRedirect, type Extent, ordered, type Zone, zoneAt, zonesOf } from "./zones.ts"
 
 /** A policy worked out against the disk as it is now. Both enforcers and the file tools go by it. */
 export interface Fence {
@@ -36,11 +36,11 @@ const withoutLogin = ({ caches }: Policy, repository: Repository | undefined): A
 }
 
 /** Enough of the fence to decide a read. It leaves out what is guarded, which takes a run of git to learn. */
-export const fenceForReading = (policy: Policy): Effect.Effect<Fence, SandboxFailed> =>
+export const fenceForReading = (policy: Policy, extent: Extent = "all"): Effect.Effect<Fence, SandboxFailed> =>
   attempt(() => {
     if (!isFenced(policy)) return openFence(policy)
     const repository = findRepository(policy)
-    const zones = ordered([...zonesOf(policy, repository), ...withoutLogin(policy, repository)])
+    const zones = ordered([...zonesOf(policy, repository, extent), ...withoutLogin(policy, repository)])
     return { zones: withCopy(policy.copy, zones), guarded: [], copy: policy.copy }
   })
 

@@ -138,8 +138,18 @@ const settled = (zones: ReadonlyArray<Zone>): ReadonlyArray<Zone> => {
   return kept
 }
 
+/**
+ * How much of a fence must be right. Finding the toolchains is most of the work, and none is opened inside the
+ * workspace, so `workspace` leaves them hidden.
+ */
+export type Extent = "all" | "workspace"
+
 /** What a fenced session sees, before anything is guarded. Whatever is not listed is hidden. */
-export const zonesOf = (policy: Policy, repository: Repository | undefined): ReadonlyArray<Zone> => {
+export const zonesOf = (
+  policy: Policy,
+  repository: Repository | undefined,
+  extent: Extent = "all"
+): ReadonlyArray<Zone> => {
   const { workspace, scratch, stateHome } = policy
   const home = realOrSame(homedir())
   const access = policy.tier === "workspace-write" ? "write" : "read"
@@ -160,7 +170,7 @@ export const zonesOf = (policy: Policy, repository: Repository | undefined): Rea
       .filter(isKept)
       .map(hidden),
     ...(canRedirect ? [{ path: "/tmp", access: "write", source: scratch } as const] : [hidden(realOrSame("/tmp"))]),
-    ...toolZones(policy, home, writable),
+    ...(extent === "workspace" && !isWithin(home, workspace) ? [] : toolZones(policy, home, writable)),
     // Were the rest of the checkout out of sight, git would take its files for deleted.
     ...(repository ? [readable(repository.top)] : []),
     ...project.map((path): Zone => ({ path, access }))

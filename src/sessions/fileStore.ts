@@ -11,6 +11,9 @@ import {
   truncateSync,
   writeSync
 } from "node:fs"
+import { dirname } from "node:path"
+import { promisify } from "node:util"
+import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import type { StorageFailed } from "../delegation/errors.ts"
 import { type LogId, memoryStore, type Store } from "../delegation/WorkerStore.ts"
@@ -54,24 +57,28 @@ const append = (path: string, lines: ReadonlyArray<string>): void => {
   }
 }
 
+const syncData = promisify(fdatasync)
+
+/** Enough to keep the thread pool busy, without running out of descriptors. */
+const syncedAtOnce = 32
+
 /** A file that has been removed meanwhile needs no sync. */
-const syncFile = (path: string): Effect.Effect<void, StorageFailed> =>
-  Effect.flatMap(
-    onDisk(path, () => unlessGone(() => openSync(path, "r"))),
-    (fd) =>
-      fd === undefined
-        ? Effect.void
-        : Effect.async((resume) =>
-            fdatasync(fd, (error) => {
-              closeSync(fd)
-              resume(error ? Effect.fail(storageFailed(path, error)) : Effect.void)
-            })
-          )
-  )
+const syncFile = async (path: string): Promise<void> => {
+  const fd = unlessGone(() => openSync(path, "r"))
+  if (fd !== undefined) await syncData(fd).finally(() => closeSync(fd))
+}
 
 /** On ext4, XFS and Btrfs, syncing a new file also makes its name last. */
 export const syncPaths = (paths: ReadonlyArray<string>): Effect.Effect<void, StorageFailed> =>
-  Effect.forEach(new Set(paths), syncFile, { discard: true })
+  Effect.forEach(
+    Arr.chunksOf(new Set(paths), syncedAtOnce),
+    (some) =>
+      Effect.tryPromise({
+        try: () => Promise.all(some.map(syncFile)),
+        catch: (error) => storageFailed(dirname(some[0]), error)
+      }),
+    { discard: true }
+  )
 
 const sync = (logs: ReadonlyArray<LogId>): Effect.Effect<void, StorageFailed> =>
   syncPaths(logs.flatMap((log) => [metaPath(log.dir), pathOf(log)]))

@@ -1,10 +1,12 @@
 import { homedir } from "node:os"
 import { relative } from "node:path"
 import * as Effect from "effect/Effect"
+import { constVoid } from "effect/Function"
 import { whyReadOnly } from "../sandbox/explain.ts"
 import { type Fence, fenceForReading, fenceOf, locate, type Place } from "../sandbox/Fence.ts"
 import type { Policy } from "../sandbox/Policy.ts"
 import { isWithin } from "../sandbox/paths.ts"
+import type { Extent } from "../sandbox/zones.ts"
 import { zoneAt } from "../sandbox/zones.ts"
 import { AccessRefused, type ToolError } from "./errors.ts"
 import { onFile } from "./files.ts"
@@ -24,10 +26,18 @@ const visible = (policy: Policy, fence: Fence, path: string): Effect.Effect<Plac
     () => new AccessRefused({ path, reason: "it is hidden from this session, unless the user adds it to read_paths" })
   )
 
-/** Where `path` leads, if the session may read it, and the fence that said so. */
-export const readable = (policy: Policy, path: string): Effect.Effect<Place & { readonly fence: Fence }, ToolError> =>
-  Effect.flatMap(fenceForReading(policy), (fence) =>
+type Readable = Place & { readonly fence: Fence }
+
+const readableIn = (extent: Extent, policy: Policy, path: string): Effect.Effect<Readable, ToolError> =>
+  Effect.flatMap(fenceForReading(policy, extent), (fence) =>
     Effect.map(visible(policy, fence, path), (place) => ({ ...place, fence }))
+  )
+
+/** Where `path` leads, if the session may read it, and a fence that is right for all that is below it. */
+export const readable = (policy: Policy, path: string): Effect.Effect<Readable, ToolError> =>
+  readableIn("workspace", policy, path).pipe(
+    Effect.filterOrFail((place) => isWithin(place.path, policy.workspace), constVoid),
+    Effect.orElse(() => readableIn("all", policy, path))
   )
 
 /** Where `path` leads, if the session may write it. */

@@ -1,10 +1,11 @@
-import { readdirSync, readFileSync } from "node:fs"
+import { existsSync, readdirSync, readFileSync } from "node:fs"
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Metric from "effect/Metric"
 import * as MetricState from "effect/MetricState"
 import { askOwner } from "../../src/daemon/client.ts"
 import { Reply, type Script } from "../../src/testing/index.ts"
+import { eventually } from "../agent/stage.ts"
 import { delegate, logIn, makeDaemon, obedient } from "./peer.ts"
 
 type Peer = Effect.Effect.Success<ReturnType<typeof logIn>>
@@ -162,11 +163,12 @@ describe("a task's terms", () => {
       const frame = { ...task("s", delegate("hi")), task_id: "t", tenant: "a" }
       expect((yield* peer.ask({ ...frame, traceparent: trace })).message).toContain("traceparent")
       yield* outcome(peer, { ...frame, traceparent: `00-${trace}-00f067aa0ba902b7-01` })
-      yield* Effect.promise(() => new Promise(setImmediate))
-      const lines = readdirSync(`${home}/logs`)
-        .flatMap((file) => readFileSync(`${home}/logs/${file}`, "utf8").split("\n"))
-        .filter((line) => line.includes("root=s"))
-      expect(lines.filter((line) => line.includes("worker=")).length).toBeGreaterThan(0)
+      const logged = () =>
+        (existsSync(`${home}/logs`) ? readdirSync(`${home}/logs`) : [])
+          .flatMap((file) => readFileSync(`${home}/logs/${file}`, "utf8").split("\n").slice(0, -1))
+          .filter((line) => line.includes("root=s"))
+      yield* eventually(() => logged().some((line) => line.includes("slot closed")))
+      const lines = logged()
       for (const line of lines)
         for (const field of [`trace=${trace}`, "task=t", "tenant=a"]) expect(line).toContain(field)
     })
