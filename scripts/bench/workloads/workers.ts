@@ -54,7 +54,7 @@ export const registry: Workload = {
 
 /** Each round is a new process, so that the transcript comes from disk. */
 const resumeLarge: Measure = async (stage) => {
-  const options = { need: "long turns", folder: folderWithNotes(stage, 48_000) } as const
+  const options = { need: "long turns", folder: folderWithNotes(stage, 47_000) } as const
   const writer = await boot(stage, options)
   const work = { call: readCall(notesFile), rounds: stage.size(100), expect: needle }
   await perform(writer, [retain(new Job(library, { depth: 0, work }), "bench")])
