@@ -36,7 +36,9 @@ const checkResults = ({ messages, results }: ScriptedRequest, findings: Findings
       (error === "VerifyFailed" && verify === "false") ||
       error === "ChildCancelled" ||
       (error === "ChildTimedOut" && timeout_s !== undefined) ||
-      (error === "ChildFailed" && job.ending === "refuse")
+      (error === "ChildFailed" && job.ending === "refuse") ||
+      // A 429 that comes as the deadline passes is not waited out, and can end the job just before its timeout does.
+      (error === "ChildFailed" && job.ending === "rate limited" && timeout_s !== undefined)
     findings.check(isExpected, `job ${job.tag}, which ends in "${job.ending}", gave ${text}`)
   }
 }
