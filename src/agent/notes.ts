@@ -1,4 +1,5 @@
 import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs"
+import * as Either from "effect/Either"
 import { childPlace, slotNumbers } from "../delegation/Slots.ts"
 import { exists, unlessGone } from "../sessions/disk.ts"
 import { metaPath, readMeta } from "../sessions/Meta.ts"
@@ -37,8 +38,12 @@ export const eraseNotes = (rootDir: string): void => {
 
 /** Removes from the slots the notes of the worker at the end of `line`, and those of its descendants. */
 export const forgetNotes = (rootDir: string, line: ReadonlyArray<string>): void => {
-  for (const dir of withSlots(rootDir).filter((dir) => exists(metaPath(dir)))) {
-    const tenant = readMeta(dir).line
+  for (const dir of withSlots(rootDir).filter((dir) => dir !== rootDir && exists(metaPath(dir)))) {
+    // A slot that is being emptied can lose the file at any moment. Notes that may be the worker's go too.
+    const tenant = Either.getOrElse(
+      Either.try(() => readMeta(dir).line),
+      () => line
+    )
     if (line.every((id, depth) => tenant[depth] === id)) rmSync(notesFile(dir), { force: true })
   }
 }

@@ -244,3 +244,15 @@ describe("random damage", () => {
     )
   }
 })
+
+it.scopedLive("a worker can be deleted while another slot is being emptied, and has half its files", () =>
+  Effect.gen(function* () {
+    const { agent, dir } = yield* setUp()
+    const slot = `${dir}/sub-agent/sub2`
+    fs.mkdirSync(`${slot}/memory`, { recursive: true })
+    fs.writeFileSync(`${slot}/memory/notes.md`, "a note")
+    fs.symlinkSync("gone", `${slot}/meta.json`)
+    assert.isTrue((yield* agent.use({ sessionId: "a" }, (_, workers) => workers.delete("a", "w"))).deleted)
+    assert.isFalse(fs.existsSync(`${slot}/memory/notes.md`))
+  })
+)
