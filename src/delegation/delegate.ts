@@ -2,7 +2,7 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import type * as Tracer from "effect/Tracer"
 import { conversationOf, converse } from "./converse.ts"
-import { type ChildFailed, ChildTimedOut, DepthExceeded, type SubagentError } from "./errors.ts"
+import { asChildFailed, type ChildFailed, ChildTimedOut, DepthExceeded, type SubagentError } from "./errors.ts"
 import type { WorkerBranch } from "./Journal.ts"
 import { countOutcome, countSlotWait } from "./metrics.ts"
 import type { Opening } from "./opening.ts"
@@ -17,7 +17,7 @@ import { reportAnswer, reportFailure, settleAnswer, settleFailure } from "./sett
 import { inInnerSpan, inSpan, spanFields } from "./span.ts"
 import { narrowest } from "./Tier.ts"
 import { type Caller, lookUp } from "./Tree.ts"
-import { asChildFailed, checkAndMerge, isolate, type Transaction } from "./transaction.ts"
+import { checkAndMerge, isolate, type Transaction } from "./transaction.ts"
 import { within } from "./within.ts"
 
 const maxDepth = 9

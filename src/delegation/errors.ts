@@ -1,6 +1,8 @@
 import * as Schema from "@effect/schema/Schema"
+import * as Effect from "effect/Effect"
 import type { InvalidArguments } from "./Arguments.ts"
 import { Evidence, Verification } from "./Evidence.ts"
+import type { HostError } from "./SessionHost.ts"
 import { clip } from "./text.ts"
 import { Usage } from "./Usage.ts"
 import { StoppedBy } from "./Worker.ts"
@@ -99,6 +101,9 @@ export class ChildFailed extends Schema.TaggedError<ChildFailed>()("ChildFailed"
     return `The child failed: ${this.reason}\n${advice(this.child, "Check the evidence for what it changed, and delegate again if the cause can pass.")}`
   }
 }
+
+export const asChildFailed = <A, R>(step: Effect.Effect<A, HostError, R>): Effect.Effect<A, ChildFailed, R> =>
+  Effect.mapError(step, (error) => new ChildFailed({ reason: error.message }))
 
 export class NoAnswer extends Schema.TaggedError<NoAnswer>()("NoAnswer", { child }) {
   override get message(): string {

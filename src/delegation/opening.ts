@@ -1,6 +1,6 @@
 // The history that a worker's turn starts from.
 import * as Effect from "effect/Effect"
-import { ChildFailed, type StorageFailed } from "./errors.ts"
+import { asChildFailed, ChildFailed, type StorageFailed } from "./errors.ts"
 import { remarks } from "./remarks.ts"
 import type { OutputCheck } from "./SessionHost.ts"
 import { Transcript } from "./Transcript.ts"
@@ -46,7 +46,6 @@ export const fromHistory: (tree: Tree, line: Line, row: Worker) => Opening = Eff
   if (host.compileSchema === undefined) {
     return yield* new ChildFailed({ reason: "this host cannot check its output_schema" })
   }
-  const compiled = host.compileSchema(transcript.schema)
-  const check = yield* Effect.mapError(compiled, (error) => new ChildFailed({ reason: error.message }))
+  const check = yield* asChildFailed(host.compileSchema(transcript.schema))
   return { transcript, check, isContinued }
 })

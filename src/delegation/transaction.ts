@@ -3,13 +3,13 @@ import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import type * as Scope from "effect/Scope"
 import { actingIn, type Conclusion, type Conversation, concludeIfQuiet, lateMail } from "./converse.ts"
-import { ChildFailed, type StorageFailed, VerifyFailed } from "./errors.ts"
+import { asChildFailed, ChildFailed, type StorageFailed, VerifyFailed } from "./errors.ts"
 import type { WorkerBranch } from "./Journal.ts"
 import type { UserMessage } from "./Message.ts"
 import type { Run } from "./Run.ts"
 import { remarks } from "./remarks.ts"
 import type { Answer } from "./review.ts"
-import type { ChildSession, HostError, Session } from "./SessionHost.ts"
+import type { ChildSession, Session } from "./SessionHost.ts"
 import { clipStart } from "./text.ts"
 import type { Copy, Merged } from "./Workspace.ts"
 
@@ -28,9 +28,6 @@ export interface Transaction {
 }
 
 export type TransactionError = ChildFailed | VerifyFailed | StorageFailed
-
-export const asChildFailed = <A, R>(step: Effect.Effect<A, HostError, R>): Effect.Effect<A, ChildFailed, R> =>
-  Effect.mapError(step, (error) => new ChildFailed({ reason: error.message }))
 
 /** The turns above count a file as edited only once it has been applied. */
 const note = (run: Run, { files, ...merge }: Merged): void => {
