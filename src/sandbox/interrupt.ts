@@ -8,6 +8,9 @@ import { capture } from "./programs.ts"
 /** How long an interrupted command may take to clean up. Real time, as processes know no other clock. */
 const graceMillis = 2000
 
+/** Leaves a watcher in the process group. Descriptor 3 closes when we die, however we die, and it kills the group. */
+export const watched = '(trap "" HUP INT TERM; read -r _ <&3; kill -s KILL 0) >/dev/null 2>&1 4>&- & exec "$@" 3<&-'
+
 interface Process {
   readonly pid: number
   readonly name: string
@@ -16,13 +19,16 @@ interface Process {
   readonly ignoresInterrupt: boolean
 }
 
-/** A Linux process that has not ended. */
-export const livingProcess = (pid: number): Process | undefined => {
-  const stat = Either.getOrElse(
-    Either.try(() => readFileSync(`/proc/${pid}/stat`, "latin1")),
+/** Empty once the process has gone. */
+const procFile = (pid: number, name: string): string =>
+  Either.getOrElse(
+    Either.try(() => readFileSync(`/proc/${pid}/${name}`, "latin1")),
     () => ""
   )
-  const [, name, rest] = /\((.*)\) [^ZX] ([^)]*)$/s.exec(stat) ?? []
+
+/** A Linux process that has not ended. */
+export const livingProcess = (pid: number): Process | undefined => {
+  const [, name, rest] = /\((.*)\) [^ZX] ([^)]*)$/s.exec(procFile(pid, "stat")) ?? []
   if (name === undefined || rest === undefined) return undefined
   const [parent = 0, group = 0, ...others] = rest.split(" ").map(Number)
   const ignored = others[27] ?? 0
@@ -31,12 +37,13 @@ export const livingProcess = (pid: number): Process | undefined => {
 
 /**
  * The shell, and whatever will hear the signal: git dies at once, while its hook still has files to put back.
- * Jobs started with `&` ignore the signal, so there is nothing to wait for in them.
+ * Jobs started with `&` ignore the signal, so there is nothing to wait for in them. The watcher is known by its
+ * script, as it may not have begun to ignore the signal yet.
  */
 const worthWaitingFor = (group: number): ReadonlyArray<Process> => {
   const members = readdirSync("/proc")
     .flatMap((name) => (/^\d/.test(name) ? (livingProcess(Number(name)) ?? []) : []))
-    .filter((member) => member.group === group)
+    .filter((member) => member.group === group && !procFile(member.pid, "cmdline").includes(watched))
   const init = members.find(({ name, parent }) => name === "bwrap" && parent === group)
   const shell = members.find(({ pid, parent }) => (init ? parent === init.pid : pid === group))
   return members.filter((member) => member.name !== "bwrap" && (member === shell || !member.ignoresInterrupt))
@@ -51,9 +58,7 @@ const hasMoreThanWatcher = (group: number, ifUnknown: boolean): Effect.Effect<bo
 export const hasOrphans = (group: number, first: number | undefined): Effect.Effect<boolean> =>
   first === undefined
     ? hasMoreThanWatcher(group, false)
-    : Effect.try(() => readFileSync(`/proc/${first}/task/${first}/children`, "latin1").split(" ")).pipe(
-        Effect.match({ onFailure: () => false, onSuccess: (pids) => pids.some((pid) => livingProcess(Number(pid))) })
-      )
+    : Effect.sync(() => procFile(first, `task/${first}/children`).split(" ").map(Number).some(livingProcess))
 
 /** Gives a test of whether the group is still at work. Without `/proc`, it is until only its watcher is left. */
 const watchGroup = (group: number): Effect.Effect<boolean> => {

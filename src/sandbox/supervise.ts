@@ -7,7 +7,7 @@ import { join } from "node:path"
 import { setTimeout as delay } from "node:timers/promises"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import { hasOrphans, interruptGroup, livingProcess, signalGroup } from "./interrupt.ts"
+import { hasOrphans, interruptGroup, livingProcess, signalGroup, watched } from "./interrupt.ts"
 import { attempt, capture, findProgram, SandboxFailed, sandboxFailed } from "./programs.ts"
 
 export interface Launch {
@@ -25,9 +25,6 @@ export interface Watcher {
 
 /** Arguments with which bubblewrap tells us the first process of its namespace. */
 export const reportNamespace: ReadonlyArray<string> = ["--info-fd", "4"]
-
-/** Leaves a watcher in the process group. Descriptor 3 closes when we die, however we die, and it kills the group. */
-const watched = '(trap "" HUP INT TERM; read -r _ <&3; kill -s KILL 0) >/dev/null 2>&1 4>&- & exec "$@" 3<&-'
 
 /** How long to wait for the end of the output. Only a process that left its group, with no namespace, can hold it up. */
 const drainMillis = 500

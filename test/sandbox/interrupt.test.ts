@@ -42,6 +42,16 @@ describeFenced("an interrupted command", () => {
     })
   )
 
+  it.scopedLive("does not run on when it is stopped as it starts", () =>
+    Effect.gen(function* () {
+      const { failure, at } = yield* makeWorld()
+      for (let millis = 0; millis < 60; millis++) {
+        yield* failure("bash", { command: "sleep 1.8; touch late", timeout_s: (1 + (millis % 12)) / 1000 })
+      }
+      assert.isFalse(existsSync(at("late")))
+    })
+  )
+
   it.scoped("may finish a step that ignores the signal, and is then killed", () =>
     Effect.gen(function* () {
       const world = yield* makeWorld()

@@ -41,13 +41,19 @@ describe.runIf(enforcer?.name === "bubblewrap")("a background command", () => {
 
   it.scopedLive("stays up when its shell puts it behind &, and tells how a job ended", () =>
     Effect.gen(function* () {
-      const { call, bash, failure } = yield* makeWorld()
+      const { call, bash } = yield* makeWorld()
       yield* call("bash", { command: `(${server}) >/dev/null &`, background: true })
       expect(yield* bash(client)).toBe("hello\n[exit code 0]")
       let told = yield* call("bash", { command: "echo no; exit 3", background: true })
       while (!told.includes("Job 2 ended")) told += yield* bash(":")
       expect(told).toMatch(/\[Job 2 printed:\]\nno\n.*\[Job 2 ended with exit code 3\.\]/s)
-      expect(yield* failure("bash", { command: "sleep 600", background: true, timeout_s: 0.001 })).toContain("Killed")
+      // The first look tells of it, or on a busy machine a later result does.
+      told = yield* Effect.catchAll(
+        call("bash", { command: "sleep 600", background: true, timeout_s: 0.001 }),
+        (error) => Effect.succeed(error.message)
+      )
+      while (!/killed/i.test(told)) told += yield* bash(":")
+      expect(told).toContain("0.001")
     })
   )
 
