@@ -13,6 +13,7 @@ import {
   type WorkerView
 } from "../sessions/browse.ts"
 import type { Home } from "../sessions/Home.ts"
+import { asItStands } from "../web/outcome.ts"
 import { columns } from "./layout.ts"
 import { configuredHome, locate } from "./locate.ts"
 import { report } from "./output.ts"
@@ -83,7 +84,7 @@ const showWorker = Effect.fnUntraced(function* (sessionId: string, worker: Worke
     ...section(`Messages ${mailState(row)}`, mailLines(messages)),
     ...section("Steps", stepLines(steps ?? [], isActive(row) ? row.turn : undefined)),
     ...section("Notes", notes === undefined ? [] : [quoted(notes)]),
-    ...(outcome === undefined ? [] : outcomeLines(outcome))
+    ...(outcome === undefined ? [] : outcomeLines(asItStands(outcome, row)))
   ])
 })
 

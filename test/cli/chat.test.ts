@@ -28,6 +28,10 @@ describe("subagent chat", () => {
       expect(stderr.match(/The change of scout is not merged: \/diff sa-1-\w+, then \/apply/g)).toHaveLength(1)
       expect(stderr).toContain("in 1 file. To reverse it: /undo sa-1-")
       expect(readFileSync(`${workspace}/half`, "utf8")).toBe("done")
+
+      const { stdout } = yield* subagent(["show", "scout"])
+      expect(stdout).toMatch(/its change is merged.*The child failed/s)
+      expect(stdout).not.toMatch(/held|subagent apply/)
     })
   )
 
