@@ -1,4 +1,5 @@
 import { fstatSync } from "node:fs"
+import { setImmediate } from "node:timers/promises"
 import * as Effect from "effect/Effect"
 import { promptLimit } from "../delegation/task.ts"
 import { remark } from "./output.ts"
@@ -19,18 +20,31 @@ const readStdin: Effect.Effect<string, Refused> = Effect.tryPromise({
   catch: (error) => new Refused({ message: `Standard input cannot be read: ${String(error)}` })
 })
 
-/** A pipe may have been inherited from something that never writes to it or closes it. */
-const readIfOffered: Effect.Effect<string, Refused> = Effect.suspend(() => {
+/**
+ * Waits, and then lets the event loop read whatever has come. A timer alone can fire first in a process that was held up.
+ */
+export const allowForInput = (millis: number): Effect.Effect<void> =>
+  Effect.zipRight(
+    Effect.sleep(millis),
+    Effect.promise(() => setImmediate())
+  )
+
+/**
+ * A pipe may have been inherited from something that never writes to it or closes it. Node gives every child a socket,
+ * input or none, so that is read only if something is already there.
+ */
+const readIfOffered: Effect.Effect<string, Refused> = Effect.gen(function* () {
   const stdin = fstatSync(0)
-  if (!stdin.isFIFO() && !stdin.isFile()) return Effect.succeed("")
+  if (!stdin.isFIFO() && !stdin.isFile() && !stdin.isSocket()) return ""
   const isReady = Effect.async<boolean>((resume) => {
     for (const event of ["readable", "end"]) process.stdin.once(event, () => resume(Effect.succeed(true)))
   })
+  const patience = allowForInput(stdin.isSocket() ? 1 : patienceSeconds * 1000)
+  if (yield* Effect.race(isReady, Effect.as(patience, false))) return yield* readStdin
+  process.stdin.destroy()
   const gaveUp = `Nothing came on stdin in ${patienceSeconds}s, so it is left out. To wait for it, give - as the last argument.`
-  return Effect.if(Effect.race(isReady, Effect.delay(Effect.succeed(false), patienceSeconds * 1000)), {
-    onTrue: () => readStdin,
-    onFalse: () => Effect.as(remark(gaveUp), "")
-  })
+  if (!stdin.isSocket()) yield* remark(gaveUp)
+  return ""
 })
 
 /** The words, then whatever was piped in. With no words, or `-` as the last, it waits for stdin to end. */

@@ -50,9 +50,10 @@ describe("subagent run", () => {
 
   it.scopedLive("adds piped input to the prompt, and bears a reader that has left", () =>
     Effect.gen(function* () {
-      const { env, workspace: cwd, model, spawned } = yield* makeCli(answering)
+      const { env, workspace: cwd, model, spawned, subagent } = yield* makeCli(answering)
       const piped = yield* launch("sh", ["-c", 'echo "a diff" | "$0" run review', command], { cwd, env })
       expect((yield* piped.ended).stdout).toBe("heard review\n\na diff\n")
+      expect((yield* subagent(["run", "review"], { input: "a socket" })).stdout).toBe("heard review\n\na socket\n")
 
       const unread = yield* spawned(["run"], { input: "\uFEFF--help me\r\n" })
       unread.child.stdout.destroy()

@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from "node:fs"
+import { existsSync, readFileSync, writeFileSync } from "node:fs"
 import { expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import { Reply, type Script } from "../../src/testing/index.ts"
@@ -108,7 +108,7 @@ describeWith(["tmux"], "chat on a terminal", () => {
         return results.length === 0 ? Reply.calls([start("quick"), start("slow")]) : Reply.text("Started.")
       })
       chat.type("go\r")
-      yield* chat.shows(/Answered in .*\n\n└ quick .*\n└ slow .*\n>\n/)
+      yield* chat.shows(/Answered in [^└]*\n\n└ quick .*\n└ slow .*\n>\n/)
       yield* done.open
       yield* chat.shows(/\(quick\), in the background:\n\n│ All clear\n[^└]*└ slow/)
       chat.press("Escape")
@@ -137,14 +137,24 @@ describeWith(["tmux"], "chat on a terminal", () => {
   )
 })
 
+/** Holds the command up just after it has taken the keyboard, as a busy machine can. */
+const stall = `const { setRawMode } = process.stdin
+process.stdin.setRawMode = (isRaw) => {
+  setImmediate(() => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 100))
+  return setRawMode.call(process.stdin, isRaw)
+}`
+
 describeWith(["tmux"], "run on a terminal", () => {
   it.scopedLive("takes a grant only from what is typed after the question, and keeps a piped answer plain", () =>
     Effect.gen(function* () {
       const typed = yield* Effect.makeLatch()
       const cli = yield* makeCli(asking({ question: "May I?", grant: "network" }, typed.await))
-      const run = yield* inTerminal(cli, '"$0" run go > answer')
+      writeFileSync(`${cli.base}/stall.cjs`, stall)
+      const run = yield* inTerminal(cli, 'node --require ../stall.cjs "$0" run go > answer')
       yield* run.shows("└ scout")
       run.type("n\rn")
+      // By the time that tmux answers another request, it has passed the keys on.
+      run.text()
       yield* typed.open
       yield* run.shows("Allow? [y/N]\n")
       run.type("y\r")

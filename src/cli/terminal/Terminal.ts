@@ -4,6 +4,7 @@ import type * as Scope from "effect/Scope"
 import type { Display } from "../Display.ts"
 import { fold, wrap } from "../layout.ts"
 import type { Progress } from "../Progress.ts"
+import { allowForInput } from "../stdin.ts"
 import { block, margin, style } from "../text.ts"
 import { type Editor, type Keys, makeEditor } from "./Editor.ts"
 import { Flow } from "./Flow.ts"
@@ -105,7 +106,7 @@ export const makeTerminal: (options: Options) => Effect.Effect<Terminal, never, 
       const skip = (): void => asking?.reply("")
       const onInterrupt = (): void => void process.kill(process.pid, "SIGINT")
       yield* open({ onMessage: constVoid, onEscape: skip, onEnd: skip, onInterrupt }, [])
-      yield* Effect.sleep(typeAheadMs)
+      yield* allowForInput(typeAheadMs)
       editor?.clear()
     })
 
