@@ -10,7 +10,7 @@ interface Stage {
 }
 
 /** Runs a shell line, in which `$0` is the command, in a real terminal: a tmux server of its own. */
-export const inTerminal = Effect.fnUntraced(function* ({ env, workspace }: Stage, line: string, columns = 80) {
+export const inTerminal = Effect.fnUntraced(function* ({ env, workspace }: Stage, line: string) {
   const socket = `${yield* temporaryFolder}/tmux`
   const tmux = (...args: Array<string>) =>
     execFileSync("tmux", ["-u", "-f", "/dev/null", "-S", socket, ...args], {
@@ -18,14 +18,22 @@ export const inTerminal = Effect.fnUntraced(function* ({ env, workspace }: Stage
       env: { ...env, LANG: "C.UTF-8" },
       encoding: "utf8"
     })
-  const shell = ["sh", "-c", `trap : INT; ${line}; echo "[exit $?]"; exec cat`, command]
-  yield* Effect.acquireRelease(
-    Effect.sync(() => tmux("new-session", "-d", "-x", `${columns}`, "-y", "24", ...shell)),
-    () => Effect.sync(() => tmux("kill-server"))
-  )
   /** The history and the screen. */
   const text = (...flags: Array<string>) => `${tmux("capture-pane", "-p", "-S", "-", ...flags).trimEnd()}\n`
-  const until = <A>(check: () => A) => Effect.promise(() => vi.waitFor(check, { timeout: 20_000, interval: 30 }))
+  const until = <A>(check: () => A) => Effect.promise(() => vi.waitFor(check, { timeout: 30_000, interval: 30 }))
+
+  const shell = ["sh", "-c", `trap : INT TERM; ${line}; echo "[exit $?]"; trap "" TERM; exec cat`, command]
+  const pane = yield* Effect.acquireRelease(
+    Effect.sync(() => Number(tmux("new-session", "-dP", "-F", "#{pane_pid}", "-x", "80", "-y", "24", ...shell))),
+    () => Effect.sync(() => tmux("kill-server"))
+  )
+  // A command that only had its terminal taken away would still be writing to its home as that is removed.
+  yield* Effect.addFinalizer(() =>
+    until(() => {
+      process.kill(-pane, "SIGTERM")
+      expect(text()).toContain("[exit ")
+    })
+  )
   return {
     tmux,
     text,

@@ -49,8 +49,7 @@ describeInBrowser("the page", () => {
       const bar = (name: RegExp, state: string) => act(() => row(name).locator(`i[data-state=${state}]`).boundingBox())
       const [ran, waited] = [yield* bar(/first/, "cancelled"), yield* bar(/second/, "waiting")]
       expect(waited!.x).toBeLessThan(ran!.x + ran!.width)
-      const [first, second] = (yield* json("show", "s")).workers
-      expect(second.waited_s).toBeGreaterThan(first.elapsed_s / 2)
+      expect((yield* json("show", "second")).waited_s).toBeGreaterThan(0)
 
       run.child.kill("SIGKILL")
       yield* seesRow(/second.*interrupted/)

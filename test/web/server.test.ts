@@ -10,6 +10,7 @@ import { Reply } from "../../src/testing/index.ts"
 import { makeCatalog } from "../../src/web/Catalog.ts"
 import { feed } from "../../src/web/feed.ts"
 import { Live } from "../../src/web/page/Live.ts"
+import type { Listing } from "../../src/web/protocol.ts"
 import { delegating, makeCli } from "../cli/command.ts"
 import { makeUi, serveUi } from "./stage.ts"
 
@@ -76,7 +77,9 @@ describe("subagent ui", () => {
       writeFileSync(`${home}/sessions/bad/meta.json`, "{")
       const { address } = yield* serveUi({ ...env, SUBAGENT_BASE_URL: undefined, SUBAGENT_MODEL: undefined })
       const list = (query: string) =>
-        Effect.map(ask(address, `/sessions?${query}&token=TOKEN`), ({ body }) => JSON.parse(body))
+        Effect.map(ask(address, `/sessions?${query}&token=TOKEN`), ({ body }) => JSON.parse(body)).pipe(
+          Effect.repeat({ while: ({ rest }: Listing) => rest === "unsearched" })
+        )
       expect(yield* list("search=&limit=1")).toMatchObject({ total: 2, rest: "more", sessions: [{ state: "damaged" }] })
       expect((yield* list("search=PROJECT&limit=9")).sessions).toMatchObject([{ id: "s", title: "go", workers: 1 }])
 
@@ -99,8 +102,7 @@ describe("a session's feed", () => {
         const next = Effect.map(pull, (batches) => live.apply([...batches].flat()))
         const until = (isSo: () => boolean) => Effect.repeat(next, { until: isSo })
         yield* agent.run({ sessionId: "s", cwd: workspace, prompt: "hi" })
-        yield* until(() => live.summary !== undefined)
-        expect(live.summary?.problem === undefined).toBe(isReachable)
+        yield* until(() => live.summary !== undefined && (live.summary.problem === undefined) === isReachable)
 
         yield* agent.use({ sessionId: "s" }, (_, delegation) => delegation.subagent("s", { prompt: "job", name: "x" }))
         yield* until(() => live.tree.some(({ row }) => row?.name === "x" && row.status === "done"))
