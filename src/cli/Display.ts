@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { Listener } from "../delegation/Event.ts"
-import { isTerminal, paintedFor } from "./output.ts"
+import { isTerminal, remarkNow } from "./output.ts"
 import { Progress } from "./Progress.ts"
 import type { Options, Terminal } from "./terminal/Terminal.ts"
 import { block, quoted } from "./text.ts"
@@ -20,21 +20,18 @@ export interface Display {
 }
 
 /** Answers go to stdout once they are whole, since a pipe cannot take back narration or a retried reply. */
-export const plainDisplay = (progress: Progress): Display => {
-  const note = (text: string): void => void process.stderr.write(paintedFor(process.stderr, `${text}\n`))
-  return {
-    onEvent: (event) => {
-      const news = progress.observe(event)
-      if (news !== undefined) note(news)
-    },
-    note,
-    echo: () => {},
-    quote: (text) => note(quoted(text)),
-    end: (answer) => {
-      if (answer !== undefined) process.stdout.write(`${block(answer)}\n`)
-    }
+export const plainDisplay = (progress: Progress): Display => ({
+  onEvent: (event) => {
+    const news = progress.observe(event)
+    if (news !== undefined) remarkNow(news)
+  },
+  note: remarkNow,
+  echo: () => {},
+  quote: (text) => remarkNow(quoted(text)),
+  end: (answer) => {
+    if (answer !== undefined) process.stdout.write(`${block(answer)}\n`)
   }
-}
+})
 
 /** Only a terminal pays for the libraries that draw on one. */
 export const openTerminal = (options: Options): Effect.Effect<Terminal, never, Scope.Scope> =>

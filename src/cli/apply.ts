@@ -2,12 +2,12 @@ import * as Effect from "effect/Effect"
 import { Agent } from "../agent/Agent.ts"
 import type { Replies } from "../daemon/frames.ts"
 import { perform } from "../daemon/perform.ts"
-import type { Input } from "./diff.ts"
+import type { Targeted } from "./flags.ts"
+import { withAgent } from "./host.ts"
 import { locate } from "./locate.ts"
 import { report } from "./output.ts"
 import { Refused } from "./Refused.ts"
 import { counted, inline } from "./text.ts"
-import { withAgent } from "./turns.ts"
 
 /** Fails on a conflict. `command` is how the person starts a command: `subagent ` or `/`. */
 export const appliedLines = (
@@ -26,17 +26,13 @@ export const appliedLines = (
         ...(branch === undefined ? [] : [`Its commits are on the branch ${branch}.`])
       ])
 
-const applyWith = Effect.fnUntraced(function* (agent: Agent["Type"], input: Input) {
-  const { sessionId, worker: found } = yield* locate(agent.home, input.target, input.session)
-  const applied = yield* perform(agent, { type: "apply", session_id: sessionId, worker: found?.row.id })
-  const { worker, status, files, conflicts, branch } = applied
-  const data = { session: sessionId, worker, status, files, conflicts, branch }
-  if (status === "conflict" && input.json) yield* report(true, data, [])
-  yield* report(input.json, data, yield* appliedLines(applied, "subagent "))
-})
-
-export const apply = (input: Input): Effect.Effect<void, unknown> =>
-  withAgent(
-    Effect.flatMap(Agent, (agent) => applyWith(agent, input)),
-    {}
-  )
+export const apply = (input: Targeted): Effect.Effect<void, unknown> =>
+  Effect.gen(function* () {
+    const agent = yield* Agent
+    const { sessionId, worker: found } = yield* locate(agent.home, input.target, input.session)
+    const applied = yield* perform(agent, { type: "apply", session_id: sessionId, worker: found?.row.id })
+    const { worker, status, files, conflicts, branch } = applied
+    const data = { session: sessionId, worker, status, files, conflicts, branch }
+    if (status === "conflict" && input.json) yield* report(true, data, [])
+    yield* report(input.json, data, yield* appliedLines(applied, "subagent "))
+  }).pipe(withAgent)

@@ -1,17 +1,12 @@
 import * as Effect from "effect/Effect"
 import { askDaemon, askOwner, hasTask } from "../daemon/client.ts"
 import { isActive } from "../delegation/Worker.ts"
+import type { Targeted } from "./flags.ts"
 import { configuredHome, isWorkerId, locate } from "./locate.ts"
 import { report } from "./output.ts"
 
-interface Input {
-  readonly target: string
-  readonly session?: string
-  readonly json: boolean
-}
-
-/** Nothing runs in a session that has no owner, so there is no need to open it. */
-export const cancel: (input: Input) => Effect.Effect<void, unknown> = Effect.fnUntraced(function* (input) {
+/** Unlike `perform`, it opens no session, since nothing runs in one that has no owner. Only a task can wait for it. */
+export const cancel: (input: Targeted) => Effect.Effect<void, unknown> = Effect.fnUntraced(function* (input) {
   const home = yield* configuredHome
   const isTask = input.session === undefined && !isWorkerId(input.target) && (yield* hasTask(home, input.target))
   const ask = isTask ? askDaemon : askOwner

@@ -1,15 +1,13 @@
 import * as Effect from "effect/Effect"
 import { diffTurn } from "../agent/review.ts"
 import { loadSettings, type Settings } from "../config/Settings.ts"
-import { configuredHome, locate } from "./locate.ts"
+import type { Targeted } from "./flags.ts"
+import { homeFor, locate } from "./locate.ts"
 import { print, remark, report, write } from "./output.ts"
 import { block, counted, inline, style } from "./text.ts"
 
-export interface Input {
-  readonly target: string
+interface Input extends Targeted {
   readonly turn?: number
-  readonly session?: string
-  readonly json: boolean
 }
 
 type Diff = Effect.Effect.Success<ReturnType<typeof diffTurn>>
@@ -59,7 +57,8 @@ export const paintPatch = (patch: Buffer): string =>
     .replace(/^(?:diff |[-+@]).*/gm, (line) => (paints[line.charAt(0)] ?? style.bold)(line))
 
 export const diff: (input: Input) => Effect.Effect<void, unknown> = Effect.fnUntraced(function* (input) {
-  const [settings, home] = [yield* loadSettings(), yield* configuredHome]
+  const settings = yield* loadSettings()
+  const home = yield* homeFor(settings)
   const { sessionId, worker } = yield* locate(home, input.target, input.session)
   const found = yield* diffTurn(settings, home, { sessionId, worker: worker?.row.id, turn: input.turn })
   const { patch } = found

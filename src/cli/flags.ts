@@ -14,8 +14,15 @@ export interface TurnFlags extends HostFlags {
   readonly workspace?: string
 }
 
+/** The arguments of a command about one session or worker. */
+export interface Targeted {
+  readonly target: string
+  readonly session?: string
+  readonly json: boolean
+}
+
 /** A flag that was not given leaves its setting to the environment and `config.toml`. */
-export const agentOptions = ({ model, sandbox, network, parallel }: Partial<HostFlags>): Overrides => ({
+export const agentOptions = ({ model, sandbox, network, parallel }: HostFlags): Overrides => ({
   model,
   sandbox,
   network,

@@ -2,8 +2,8 @@ import * as Effect from "effect/Effect"
 import { maxSeconds } from "../delegation/Arguments.ts"
 import { serveMcp } from "../mcp/Mcp.ts"
 import type { TurnFlags } from "./flags.ts"
+import { asOwner } from "./host.ts"
 import { Refused } from "./Refused.ts"
-import { asOwner } from "./turns.ts"
 
 interface Input extends TurnFlags {
   readonly session?: string

@@ -29,5 +29,6 @@ export const report = (json: boolean, data: unknown, lines: ReadonlyArray<string
   Effect.asVoid(print(json ? jsonLine(data) : lines.join("\n")))
 
 /** Writes a line of safe text to stderr. */
-export const remark = (text: string): Effect.Effect<void> =>
-  Effect.sync(() => void process.stderr.write(paintedFor(process.stderr, `${text}\n`)))
+export const remarkNow = (text: string): void => void process.stderr.write(paintedFor(process.stderr, `${text}\n`))
+
+export const remark = (text: string): Effect.Effect<void> => Effect.sync(() => remarkNow(text))

@@ -9,11 +9,11 @@ import { TaskStore } from "../daemon/TaskStore.ts"
 import { TurnCancelled } from "../delegation/errors.ts"
 import type { Tagged } from "../delegation/Result.ts"
 import { lastActivity, listSessions } from "../sessions/browse.ts"
+import { withAgent } from "./host.ts"
 import { type Located, locate } from "./locate.ts"
 import { remark, report } from "./output.ts"
 import { Refused } from "./Refused.ts"
 import { counted, inline } from "./text.ts"
-import { withAgent } from "./turns.ts"
 
 interface Input {
   readonly targets: ReadonlyArray<string>
@@ -100,20 +100,17 @@ const lineOf = ({ id, deleted, undelivered, message = "" }: Removal): string => 
 }
 
 export const rm = (input: Input): Effect.Effect<void, unknown> =>
-  withAgent(
-    Effect.gen(function* () {
-      const { targets, olderThan, session, json } = input
-      if (olderThan === undefined ? targets.length === 0 : targets.length > 0 || session !== undefined) {
-        return yield* new Refused({ message: "Name the sessions or workers to delete, or give --older-than alone." })
-      }
-      const agent = yield* Agent
-      const removals = yield* olderThan === undefined ? removeEach(agent, input) : removeOlder(agent, olderThan)
-      if (removals.length === 0 && !json) return yield* remark("No session is that old.")
-      const isPassedOver = ({ error }: Removal): boolean => olderThan !== undefined && error === "SessionLocked"
-      const failures = removals.filter((removal) => !removal.deleted && !isPassedOver(removal))
-      const others = removals.filter((removal) => removal.deleted || isPassedOver(removal))
-      if (json || others.length > 0) yield* report(json, removals, others.map(lineOf))
-      if (failures.length > 0) return yield* new Refused({ message: failures.map(lineOf).join("\n") })
-    }),
-    {}
-  )
+  Effect.gen(function* () {
+    const { targets, olderThan, session, json } = input
+    if (olderThan === undefined ? targets.length === 0 : targets.length > 0 || session !== undefined) {
+      return yield* new Refused({ message: "Name the sessions or workers to delete, or give --older-than alone." })
+    }
+    const agent = yield* Agent
+    const removals = yield* olderThan === undefined ? removeEach(agent, input) : removeOlder(agent, olderThan)
+    if (removals.length === 0 && !json) return yield* remark("No session is that old.")
+    const isPassedOver = ({ error }: Removal): boolean => olderThan !== undefined && error === "SessionLocked"
+    const failures = removals.filter((removal) => !removal.deleted && !isPassedOver(removal))
+    const others = removals.filter((removal) => removal.deleted || isPassedOver(removal))
+    if (json || others.length > 0) yield* report(json, removals, others.map(lineOf))
+    if (failures.length > 0) return yield* new Refused({ message: failures.map(lineOf).join("\n") })
+  }).pipe(withAgent)

@@ -4,14 +4,15 @@ import { Agent } from "../agent/Agent.ts"
 import type { Event, Listener } from "../delegation/Event.ts"
 import { errorResult, type Tagged } from "../delegation/Result.ts"
 import { hasSession } from "../sessions/browse.ts"
+import { closing, failIfStuck } from "./closing.ts"
 import { openTerminal, plainDisplay } from "./Display.ts"
+import { asOwner } from "./host.ts"
 import { isTerminal, print, remark, report } from "./output.ts"
 import { Progress } from "./Progress.ts"
 import { attend } from "./questions.ts"
 import { chooseSession, type Session, type SessionFlags } from "./session.ts"
 import { readWords } from "./stdin.ts"
 import { block, jsonLine, style } from "./text.ts"
-import { asOwner, closing, failIfStuck } from "./turns.ts"
 
 interface Input extends SessionFlags {
   readonly json: boolean

@@ -3,15 +3,16 @@ import { Agent } from "../agent/Agent.ts"
 import { askOwner } from "../daemon/client.ts"
 import { checkModel } from "../model/Model.ts"
 import { ownerOf } from "../sessions/browse.ts"
+import { failIfStuck } from "./closing.ts"
 import { showProgress } from "./Display.ts"
 import type { HostFlags } from "./flags.ts"
+import { asOwner } from "./host.ts"
 import { configuredHome, type FoundWorker, findWorker } from "./locate.ts"
 import { remark, report } from "./output.ts"
 import { Refused } from "./Refused.ts"
 import { readWords } from "./stdin.ts"
 import { sentLine, steer } from "./steer.ts"
 import { block } from "./text.ts"
-import { asOwner, failIfStuck } from "./turns.ts"
 
 interface Input extends HostFlags {
   readonly worker: string

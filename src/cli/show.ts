@@ -14,6 +14,7 @@ import {
 } from "../sessions/browse.ts"
 import type { Home } from "../sessions/Home.ts"
 import { asItStands } from "../web/outcome.ts"
+import type { Targeted } from "./flags.ts"
 import { columns } from "./layout.ts"
 import { configuredHome, locate } from "./locate.ts"
 import { report } from "./output.ts"
@@ -31,12 +32,9 @@ import {
   workerData
 } from "./views.ts"
 
-interface Input {
-  readonly target: string
-  readonly session?: string
+interface Input extends Targeted {
   readonly steps: boolean
   readonly follow: boolean
-  readonly json: boolean
 }
 
 const showSession = Effect.fnUntraced(function* (home: Home, id: string, input: Input) {

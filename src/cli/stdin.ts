@@ -20,9 +20,7 @@ const readStdin: Effect.Effect<string, Refused> = Effect.tryPromise({
   catch: (error) => new Refused({ message: `Standard input cannot be read: ${String(error)}` })
 })
 
-/**
- * Waits, and then lets the event loop read whatever has come. A timer alone can fire first in a process that was held up.
- */
+/** Waits, and then lets the event loop read what has come. In a process that was held up, a timer fires before that. */
 export const allowForInput = (millis: number): Effect.Effect<void> =>
   Effect.zipRight(
     Effect.sleep(millis),

@@ -3,14 +3,17 @@ import { Agent } from "../agent/Agent.ts"
 import { beReachable } from "../daemon/privateSocket.ts"
 import { serve } from "../web/server.ts"
 import type { HostFlags } from "./flags.ts"
+import { withAgent } from "./host.ts"
 import { print } from "./output.ts"
-import { withAgent } from "./turns.ts"
+
+interface Input extends HostFlags {
+  readonly port?: number
+}
 
 /** Outside a cluster it is an owner too, since a message from the page can start a turn in a session that has none. */
-export const ui = (input: HostFlags & { readonly port?: number }): Effect.Effect<never, unknown> =>
-  Effect.flatMap(Agent, ({ home }) => (home.shared ? Effect.void : beReachable)).pipe(
-    Effect.zipRight(serve({ port: input.port, assets: new URL("page/", import.meta.url) })),
-    Effect.flatMap((address) => print(`Open ${address}`)),
-    Effect.zipRight(Effect.never),
-    (work) => withAgent(work, input)
-  )
+export const ui: (input: Input) => Effect.Effect<never, unknown> = Effect.fnUntraced(function* ({ port }) {
+  const { home } = yield* Agent
+  if (home.shared === undefined) yield* beReachable
+  yield* print(`Open ${yield* serve({ port, assets: new URL("page/", import.meta.url) })}`)
+  return yield* Effect.never
+}, withAgent)

@@ -1,17 +1,20 @@
 import * as Effect from "effect/Effect"
 import { Agent } from "../agent/Agent.ts"
-import type { undoTurn } from "../agent/review.ts"
 import type { Settings } from "../config/Settings.ts"
+import type { Replies } from "../daemon/frames.ts"
 import { perform } from "../daemon/perform.ts"
-import { type Input, sharedRemarks } from "./diff.ts"
+import { sharedRemarks } from "./diff.ts"
+import type { Targeted } from "./flags.ts"
+import { withAgent } from "./host.ts"
 import { locate } from "./locate.ts"
 import { remark, report } from "./output.ts"
 import { counted, inline } from "./text.ts"
-import { withAgent } from "./turns.ts"
 
-type Undone = Omit<Effect.Effect.Success<ReturnType<typeof undoTurn>>, "worker"> & {
-  readonly worker?: string | undefined
+interface Input extends Targeted {
+  readonly turn?: number
 }
+
+type Undone = Omit<Replies["undo"], "type">
 
 /** `earlier` is how the person would name another turn. */
 export const undoLines = (
@@ -36,17 +39,18 @@ export const undoRemarks = ({ unrestored, shared }: Undone): ReadonlyArray<strin
   return [...(unrestored.length === 0 ? [] : [lost]), ...sharedRemarks(shared)]
 }
 
-const undoWith = Effect.fnUntraced(function* (agent: Agent["Type"], input: Input) {
-  const { sessionId, worker: found } = yield* locate(agent.home, input.target, input.session)
-  const undone = yield* perform(agent, { type: "undo", session_id: sessionId, worker: found?.row.id, turn: input.turn })
-  const { worker, turn, status, files, shared, unrestored } = undone
-  const data = { session: sessionId, worker, turn, status, files, shared, unrestored }
-  yield* report(input.json, data, undoLines(agent.settings, sessionId, undone, "--turn"))
-  if (!input.json) yield* Effect.forEach(undoRemarks(undone), remark)
-})
-
 export const undo = (input: Input): Effect.Effect<void, unknown> =>
-  withAgent(
-    Effect.flatMap(Agent, (agent) => undoWith(agent, input)),
-    {}
-  )
+  Effect.gen(function* () {
+    const agent = yield* Agent
+    const { sessionId, worker: found } = yield* locate(agent.home, input.target, input.session)
+    const undone = yield* perform(agent, {
+      type: "undo",
+      session_id: sessionId,
+      worker: found?.row.id,
+      turn: input.turn
+    })
+    const { worker, turn, status, files, shared, unrestored } = undone
+    const data = { session: sessionId, worker, turn, status, files, shared, unrestored }
+    yield* report(input.json, data, undoLines(agent.settings, sessionId, undone, "--turn"))
+    if (!input.json) yield* Effect.forEach(undoRemarks(undone), remark)
+  }).pipe(withAgent)

@@ -1,5 +1,5 @@
 import type { Outcome } from "../delegation/Result.ts"
-import { type Mail } from "../delegation/records.ts"
+import type { Mail } from "../delegation/records.ts"
 import type { Step } from "../delegation/Steps.ts"
 import { clip } from "../delegation/text.ts"
 import { isActive, isLive, type Worker } from "../delegation/Worker.ts"

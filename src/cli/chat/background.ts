@@ -3,10 +3,10 @@ import * as FiberSet from "effect/FiberSet"
 import type { Agent } from "../../agent/Agent.ts"
 import { addressOf, isActive } from "../../delegation/Worker.ts"
 import { outcomeOf } from "../../sessions/browse.ts"
+import { changedLines } from "../closing.ts"
 import type { Display } from "../Display.ts"
 import { findWorker } from "../locate.ts"
 import { complaint, inline, quoted, style } from "../text.ts"
-import { changedLines } from "../turns.ts"
 import { transactionLines } from "../views.ts"
 
 const report = Effect.fnUntraced(function* (agent: Agent["Type"], sessionId: string, id: string, display: Display) {

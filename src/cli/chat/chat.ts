@@ -8,7 +8,9 @@ import { Agent } from "../../agent/Agent.ts"
 import { isPrompt } from "../../delegation/Transcript.ts"
 import { checkModel } from "../../model/Model.ts"
 import { historyOf, readSession } from "../../sessions/browse.ts"
+import { closing } from "../closing.ts"
 import { openTerminal, plainDisplay } from "../Display.ts"
+import { asOwner } from "../host.ts"
 import { isTerminal, remark } from "../output.ts"
 import { Progress } from "../Progress.ts"
 import { attend } from "../questions.ts"
@@ -16,7 +18,6 @@ import { Refused } from "../Refused.ts"
 import { chooseSession, type Session, type SessionFlags } from "../session.ts"
 import type { Keys } from "../terminal/Editor.ts"
 import { complaint, counted, inline, style } from "../text.ts"
-import { asOwner, closing } from "../turns.ts"
 import { reportBackground } from "./background.ts"
 import { recap } from "./recap.ts"
 import { parseSlash, runSlash } from "./slash.ts"
@@ -120,23 +121,19 @@ const converse = Effect.fnUntraced(function* (agent: Agent["Type"], target: Sess
   return failures
 }, Effect.scoped)
 
-export const chat = (input: SessionFlags): Effect.Effect<void, unknown> =>
-  asOwner(
-    Effect.gen(function* () {
-      const agent = yield* Agent
-      const isInteractive = process.stdin.isTTY && isTerminal(process.stdout)
-      yield* checkModel(agent.settings, agent.settings.model)
-      const target = yield* chooseSession(agent.home, input)
-      const { sessionId } = target
-      // Listing also settles the workers that a crash left running, before `/ls` can show them.
-      const { workspace, tier } = yield* agent.use(target, (session, { list }) => Effect.as(list(session.id), session))
-      yield* remark(inline(`Session ${sessionId} in ${workspace}, ${tier}. /help lists the commands.`))
-      const failures = yield* Effect.ensuring(
-        converse(agent, target, isInteractive),
-        remark(`Continue with: subagent chat --session ${sessionId}`)
-      )
-      yield* agent.drain
-      if (failures > 0 && !isInteractive) return yield* new Refused({ message: `${counted(failures, "line")} failed.` })
-    }),
-    input
+export const chat: (input: SessionFlags) => Effect.Effect<void, unknown> = Effect.fnUntraced(function* (input) {
+  const agent = yield* Agent
+  const isInteractive = process.stdin.isTTY && isTerminal(process.stdout)
+  yield* checkModel(agent.settings, agent.settings.model)
+  const target = yield* chooseSession(agent.home, input)
+  const { sessionId } = target
+  // Listing also settles the workers that a crash left running, before `/ls` can show them.
+  const { workspace, tier } = yield* agent.use(target, (session, { list }) => Effect.as(list(session.id), session))
+  yield* remark(inline(`Session ${sessionId} in ${workspace}, ${tier}. /help lists the commands.`))
+  const failures = yield* Effect.ensuring(
+    converse(agent, target, isInteractive),
+    remark(`Continue with: subagent chat --session ${sessionId}`)
   )
+  yield* agent.drain
+  if (failures > 0 && !isInteractive) return yield* new Refused({ message: `${counted(failures, "line")} failed.` })
+}, asOwner)

@@ -77,17 +77,21 @@ export const makeTerminal: (options: Options) => Effect.Effect<Terminal, never, 
       isAfterText = true
       screen.say(text)
     }
+    const quote = (text: string): void => {
+      const whole = new Flow()
+      show([...whole.add(text, room()), ...whole.end(room())])
+    }
 
     /** A quoted line that the terminal broke would lose its margin. */
-    const kept = (line: string): ReadonlyArray<string> => {
+    const keepMargin = (line: string): ReadonlyArray<string> => {
       if (!line.startsWith(margin)) return [line]
-      const quote = line.slice(margin.length).replaceAll("\t", "    ")
-      return behindMargin((quote.startsWith(" ") ? fold : wrap)(quote, room()))
+      const text = line.slice(margin.length).replaceAll("\t", "    ")
+      return behindMargin((text.startsWith(" ") ? fold : wrap)(text, room()))
     }
     const note = (text: string): void => {
       const gap = isAfterText && !text.startsWith("\n") ? [""] : []
       isAfterText = false
-      screen.say([...gap, ...text.split("\n").flatMap(kept)])
+      screen.say([...gap, ...text.split("\n").flatMap(keepMargin)])
     }
     const said = (text: string, prompt: string): string => style.bold(block(text).replace(/^/gm, prompt))
 
@@ -121,13 +125,10 @@ export const makeTerminal: (options: Options) => Effect.Effect<Terminal, never, 
       },
       note,
       echo: (text) => note(`\n${said(text, "> ")}`),
-      quote: (text) => {
-        const whole = new Flow()
-        show([...whole.add(text, room()), ...whole.end(room())])
-      },
+      quote,
       end: (answer = "") => {
         show(flow.end(room()))
-        if (streams && !streamed.includes(answer.trim())) show([...flow.add(answer, room()), ...flow.end(room())])
+        if (streams && !streamed.includes(answer.trim())) quote(answer)
         streamed = ""
       },
       read: (keys, earlier) => {

@@ -1,32 +1,12 @@
 import * as Effect from "effect/Effect"
-import type * as Scope from "effect/Scope"
-import { Agent, type SetupError } from "../agent/Agent.ts"
+import type { Agent } from "../agent/Agent.ts"
 import { diffTurn } from "../agent/review.ts"
-import { loadSettings } from "../config/Settings.ts"
-import { beReachable } from "../daemon/privateSocket.ts"
 import type { Stop } from "../delegation/Result.ts"
 import type { TurnResult } from "../delegation/rootTurn.ts"
 import { isUnapplied } from "../delegation/Worker.ts"
 import { readSession, type SessionView } from "../sessions/browse.ts"
-import { agentOptions, type HostFlags } from "./flags.ts"
-import { sharedFor } from "./locate.ts"
 import { Refused } from "./Refused.ts"
 import { counted, duration, inline, spending, style } from "./text.ts"
-
-type OnHost = <A, E>(
-  work: Effect.Effect<A, E, Agent | Scope.Scope>,
-  flags: Partial<HostFlags>
-) => Effect.Effect<A, E | SetupError>
-
-/** Runs a command on the bundled host, as its flags configure it. It can look into a cluster's home. */
-export const withAgent: OnHost = (work, flags) =>
-  Effect.flatMap(Effect.flatMap(loadSettings(agentOptions(flags)), sharedFor), (shared) =>
-    Effect.provide(Effect.scoped(work), Agent.layerWith({ ...agentOptions(flags), shared }))
-  )
-
-/** For a command that runs turns, which other terminals can then watch and steer. */
-export const asOwner: OnHost = (work, flags) =>
-  Effect.provide(Effect.scoped(Effect.zipRight(beReachable, work)), Agent.layerWith(agentOptions(flags)))
 
 const reasons: Readonly<Record<Exclude<Stop, "answered">, string>> = {
   deadline: "The turn was running out of time",
