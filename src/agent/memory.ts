@@ -4,7 +4,6 @@ import {
   closeSync,
   mkdirSync,
   openSync,
-  readFileSync,
   readSync,
   realpathSync,
   rmSync,
@@ -14,7 +13,7 @@ import {
 import { dirname } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
-import { decodeText } from "../config/files.ts"
+import { decodeText, readSmallFile } from "../config/files.ts"
 import { StorageFailed } from "../delegation/errors.ts"
 import { boundary, clip } from "../delegation/text.ts"
 import { listSessions } from "../sessions/browse.ts"
@@ -29,6 +28,7 @@ import { withoutSecrets } from "./secrets.ts"
 
 const shownBytes = 2000
 const ownLimit = 32_000
+const maxOwnBytes = 16 * 2 ** 20
 /** How much of the index a turn looks at: about 400 entries. */
 const indexBytes = 8192
 
@@ -50,6 +50,12 @@ const addTo = (file: string, lines: ReadonlyArray<string>): void => {
   if (!exists(dirname(file))) mkdirSync(dirname(file), { ...privateFolder, recursive: true })
   appendFileSync(file, textOf(lines), privateFile)
 }
+
+const readOwn = (path: string): Buffer =>
+  Either.getOrThrowWith(
+    readSmallFile(path, maxOwnBytes),
+    (problem) => new StorageFailed({ path, reason: `${problem}. Save your notes there as a short UTF-8 text file.` })
+  )
 
 const sizeOf = (file: string): number => statSync(file, { throwIfNoEntry: false })?.size ?? 0
 
@@ -89,7 +95,9 @@ export const separateNotes = (home: Home, key: string): Effect.Effect<void, Stor
   const [own, index] = [ownFile(home, key), indexFile(home, key)]
   const separate = (ids: ReadonlyArray<string>): void => {
     // As Latin-1, which gives back each byte of the lines that stay.
-    const lines = readFileSync(own, "latin1").split(/(?<=\n)/)
+    const lines = readOwn(own)
+      .toString("latin1")
+      .split(/(?<=\n)/)
     const noteIn = (line: string): string => decodeText(Buffer.from(line, "latin1")).trim()
     const present = new Set(lines.map(noteIn))
     const noted = new Set<string>()
@@ -131,12 +139,7 @@ export const keepNotes = (home: Home, session: Meta, notes: string): Effect.Effe
 /** What the user wrote, whole. */
 export const ownNotes = (home: Home, key: string): Effect.Effect<string, StorageFailed> => {
   const path = ownFile(home, key)
-  return onDisk(path, () => {
-    if (!exists(path)) return ""
-    const text = statSync(path).isFile() ? decodeText(readFileSync(path)) : "\0"
-    if (text.includes("\0")) throw new StorageFailed({ path, reason: "it is not a UTF-8 text file. Save it as one." })
-    return text.trim()
-  })
+  return onDisk(path, () => (exists(path) ? decodeText(readOwn(path)).trim() : ""))
 }
 
 /** People add to a file at either end, so it is the middle that goes. */

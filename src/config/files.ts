@@ -11,14 +11,14 @@ const utf8 = new TextDecoder()
 export const decodeText = (bytes: Uint8Array): string => utf8.decode(bytes).replace(/\r\n?/g, "\n")
 
 /** The bytes of a small text file that a person wrote, or why it cannot be read. */
-export const readSmallFile = (path: string): Either.Either<Buffer, string> => {
+export const readSmallFile = (path: string, limit = maxFileBytes): Either.Either<Buffer, string> => {
   let fd: number | undefined
   try {
     // Opening a FIFO would otherwise wait for a writer.
     fd = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK)
     const stats = fstatSync(fd)
     if (!stats.isFile()) return Either.left("it is not a regular file")
-    if (stats.size > maxFileBytes) return Either.left(`it has ${stats.size} bytes and the limit is ${maxFileBytes}`)
+    if (stats.size > limit) return Either.left(`it has ${stats.size} bytes and the limit is ${limit}`)
     const buffer = Buffer.allocUnsafe(stats.size)
     const bytes = buffer.subarray(0, readSync(fd, buffer))
     return bytes.includes(0) ? Either.left("it is not UTF-8 text") : Either.right(bytes)

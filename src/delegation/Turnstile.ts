@@ -14,10 +14,6 @@ export class Turnstile<Key> {
     return this.lines.keys()
   }
 
-  isBusy(key: Key): boolean {
-    return this.lines.has(key)
-  }
-
   /** An interrupt during the wait means that the step never runs. Once it has begun, it runs to its end. */
   pass<A, E>(key: Key, step: () => Effect.Effect<A, E>): Effect.Effect<A, E> {
     return Effect.uninterruptibleMask((restore) => {

@@ -148,6 +148,17 @@ describe("notes", () => {
   )
 })
 
+it.scopedLive("a memory file past its limit is named, and fails no turn", () =>
+  Effect.gen(function* () {
+    const { turn, writeOwn, ownFile, subagent } = yield* remembering(lesson)
+    writeOwn("Use pnpm.\n".repeat(2 ** 21))
+    expect(yield* turn("s")).not.toContain("pnpm")
+    expect((yield* subagent(["memory"])).stderr).toContain(
+      `${ownFile}: it has 20971520 bytes and the limit is 16777216`
+    )
+  })
+)
+
 it.scopedLive("subagent memory shows all notes, and clears them while their session is open", () =>
   Effect.gen(function* () {
     const { turn, writeOwn, ownFile, subagent, json, stored, workspace } = yield* remembering(lesson)

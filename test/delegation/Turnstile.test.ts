@@ -48,7 +48,7 @@ it.effect("goes on after a step that throws, and never runs the step of a waiter
     expect(passed).toEqual(["last"])
     expect(Exit.isFailure(yield* Fiber.await(thrower))).toBe(true)
     expect(Exit.isFailure(yield* Effect.exit(throws))).toBe(true)
-    expect(turnstile.isBusy("a")).toBe(false)
+    expect([...turnstile.busyKeys]).toEqual([])
   })
 )
 
