@@ -5,17 +5,17 @@ import * as Toolkit from "@effect/ai/Toolkit"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import * as Inspectable from "effect/Inspectable"
 import * as Layer from "effect/Layer"
 import * as Predicate from "effect/Predicate"
 import { Gauge } from "../agent/Gauge.ts"
 import { compileOutputSchema } from "../agent/outputSchema.ts"
 import type { Output, Toolbox } from "../agent/toolbox.ts"
 import { type Loop, toolLoop } from "../agent/toolLoop.ts"
-import type { Message, ToolCall } from "../delegation/Message.ts"
+import type { Message } from "../delegation/Message.ts"
 import { allows } from "../delegation/Role.ts"
 import { type Host, type Session, SessionHost, type Turn } from "../delegation/SessionHost.ts"
 import type { Parameters } from "../delegation/Tool.ts"
-import { messageOf } from "../delegation/text.ts"
 import { noTokens, type Tokens } from "../delegation/Usage.ts"
 import { ModelFailed } from "../model/errors.ts"
 import { inWords, toMessage, toPrompt } from "./messages.ts"
@@ -45,7 +45,8 @@ const malformed: Message = {
 
 const failure = (error: unknown): Output => {
   const tag = Predicate.hasProperty(error, "_tag") ? error._tag : "ToolFailed"
-  return { text: JSON.stringify({ error: tag, message: messageOf(error) }), failed: true }
+  const message = error instanceof Error ? error.message : Inspectable.toStringUnknown(error, 0)
+  return { text: JSON.stringify({ error: tag, message }), failed: true }
 }
 
 const jsonSchemaOf = (tool: Tool.Any): object => Tool.getJsonSchemaFromSchemaAst(tool.parametersSchema.ast)
@@ -59,10 +60,10 @@ const toolboxOf = (turn: Turn, own: ReadonlyArray<Tool.Any>, handle: Handle): To
     })),
     ...turn.tools.map(({ definition }) => definition)
   ],
-  call: ({ name, arguments: args }: ToolCall) => {
+  call: ({ id, name, arguments: args }) => {
     const bound = turn.tools.find(({ definition }) => definition.name === name)
     const output: Effect.Effect<Output, unknown> = bound
-      ? Effect.map(bound.call(args), (result) => ({ text: JSON.stringify(result), failed: "error" in result }))
+      ? Effect.map(bound.call(args, id), (result) => ({ text: JSON.stringify(result), failed: "error" in result }))
       : Effect.map(handle(name, JSON.parse(args)), ({ encodedResult, isFailure }) => ({
           text: JSON.stringify(encodedResult ?? null),
           failed: isFailure

@@ -8,7 +8,8 @@ import * as Fiber from "effect/Fiber"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import { languageModelHost, SubagentToolkit, subagentHandlers } from "../../src/ai.ts"
-import { Delegation, subagent } from "../../src/index.ts"
+import { memoryStore, type Store, WorkerStore } from "../../src/delegation/WorkerStore.ts"
+import { Delegation, StorageFailed, subagent } from "../../src/index.ts"
 import { Reply, type Script, ScriptedModel } from "../../src/testing/index.ts"
 import { providers } from "./providers.ts"
 
@@ -138,5 +139,53 @@ it.scopedLive("with contextTokens, a history that nearly fills the window is sum
     const result = yield* Effect.provide(subagent("main", { prompt: "job" }), layer)
     expect([result.stop, model.rejections]).toEqual(["answered", []])
     expect(model.requests.at(-1)!.body).toContain("The numbers so far were doubled.")
+  })
+)
+
+it.scopedLive("a child reads the fields of a tool's failure that is no Error", () =>
+  Effect.gen(function* () {
+    const Lookup = Toolkit.make(Tool.make("look", { failure: Schema.Struct({ missing: Schema.String }) }))
+    const model = yield* ScriptedModel.serve(({ results: [result] }) =>
+      result ? Reply.text(result.text) : Reply.call("look")
+    )
+    const layer = Delegation.layer.pipe(
+      Layer.provide(languageModelHost({ toolkit: Lookup })),
+      Layer.provide([Lookup.toLayer({ look: () => Effect.fail({ missing: "a.txt" }) }), providers.openai(model.url)])
+    )
+    const { answer } = yield* Effect.provide(subagent("main", { prompt: "job" }), layer)
+    expect(JSON.parse(answer)).toEqual({ error: "ToolFailed", message: '{"missing":"a.txt"}' })
+  })
+)
+
+it.scopedLive("with checkpoints, a turn that is continued finds its worker and starts no second one", () =>
+  Effect.gen(function* () {
+    const asked = yield* Effect.makeLatch()
+    const model = yield* ScriptedModel.serve(({ prompt, results: [result], index }) => {
+      if (prompt === "job") return index === 1 ? Effect.as(asked.open, Reply.hang()) : Reply.text("done")
+      return result ? Reply.text(result.text) : Reply.call("subagent", { prompt: "job" })
+    })
+    const task = Effect.flatMap(Delegation, (delegation) =>
+      Effect.zipRight(delegation.turn("main", "go", { taskId: "t" }), delegation.list("main"))
+    )
+    const on = (store: Store) =>
+      Delegation.layerWith({ checkpoints: true }).pipe(
+        Layer.provide([languageModelHost(), Layer.succeed(WorkerStore, store)]),
+        Layer.provide(providers.openai(model.url))
+      )
+    const store = memoryStore()
+    let isDead = false
+    const whileAlive = (write: Effect.Effect<void, StorageFailed>) =>
+      Effect.suspend(() => (isDead ? new StorageFailed({ path: "", reason: "dead" }) : write))
+    const mortal: Store = {
+      ...store,
+      append: (log, lines) => whileAlive(store.append(log, lines)),
+      remove: (log) => whileAlive(store.remove(log))
+    }
+    const first = yield* Effect.fork(Effect.provide(task, on(mortal)))
+    yield* asked.await
+    isDead = true
+    yield* Fiber.interrupt(first)
+
+    expect((yield* Effect.provide(task, on(store))).workers).toMatchObject([{ status: "done" }])
   })
 )
