@@ -76,13 +76,14 @@ export class Root implements Tenancy {
   }
 
   /** `null` means that the session has moved or been opened afresh, so the call has to be made again. */
-  poll({ call: id, after, errand }: Poll): Effect.Effect<Batch | null> {
+  poll(poll: Poll): Effect.Effect<Batch | null> {
+    const { call: id, after, errand } = poll
     this.heardAt = Date.now()
     if (this.isClosing) return Effect.succeed(null)
     const known = this.calls.get(id)
     if (known !== undefined) return known.call.poll(after)
     const call = new Call(after)
-    const served = Effect.onExit(Effect.scoped(this.serve(id, errand, call)), (exit) =>
+    const served = Effect.onExit(Effect.scoped(this.serve(poll, call)), (exit) =>
       Effect.sync(() => {
         if (Exit.isFailure(exit)) call.answer({ failure: failureOf(exit.cause, () => new ShuttingDown()) })
         call.end("over")
@@ -143,7 +144,7 @@ export class Root implements Tenancy {
     return open
   }
 
-  private serve(id: string, errand: Errand, call: Call): Effect.Effect<unknown, Tagged, Scope.Scope> {
+  private serve({ call: id, after, errand }: Poll, call: Call): Effect.Effect<unknown, Tagged, Scope.Scope> {
     return Effect.gen(this, function* () {
       if ("task" in errand) {
         const open = this.take(errand.task)
@@ -153,7 +154,8 @@ export class Root implements Tenancy {
       }
       const { order } = errand
       const { agent, backend, table } = this.machine
-      if (onceOnly.has(order.type) && !(yield* table.isFirstTry(id)))
+      // The table forgets a request after an hour, and the turn that a `send` triggered can be polled for longer.
+      if (onceOnly.has(order.type) && (after > 0 || !(yield* table.isFirstTry(id))))
         return yield* new OutcomeUnknown({ sessionId: this.id })
       const reply = yield* backend(order, call)
       yield* this.flush
