@@ -2,10 +2,10 @@ import * as Effect from "effect/Effect"
 import type { Client, Order } from "../daemon/Backend.ts"
 import type { Failure, Reply } from "../daemon/frames.ts"
 import type { Event as AgentEvent } from "../delegation/Event.ts"
-import type { Stored } from "./TaskTable.ts"
+import type { StoredTask } from "./TaskTable.ts"
 
 /** What a node wants of a session's owner: to see a task to its end, or to carry out any other request. */
-export type Errand = { readonly task: Stored } | { readonly order: Order }
+export type Errand = { readonly task: StoredTask } | { readonly order: Order }
 
 export type Item =
   | { readonly reply: Reply }

@@ -24,10 +24,10 @@ import { lastActivity, listSessions } from "../sessions/browse.ts"
 import { takeCensus } from "./Census.ts"
 import { oneNodeAtATime, poolFor, setUp } from "./database.ts"
 import { engineAt, type NodeAddress } from "./engine.ts"
-import { makeGateway } from "./gateway.ts"
-import type { Machine } from "./Root.ts"
+import { makeGateway, nobody } from "./gateway.ts"
+import type { NodeParts } from "./Root.ts"
 import { makeRoots, type Roots } from "./Roots.ts"
-import { inhabit } from "./shared.ts"
+import { nodeHome } from "./shared.ts"
 import { TaskTable } from "./TaskTable.ts"
 
 export interface NodeOptions extends DaemonOptions {
@@ -48,12 +48,11 @@ const addressIn = (text: string): Effect.Effect<NodeAddress, InvalidSettings> =>
 }
 
 /** Each node deletes its own share of the sessions that are past their retention. */
-const tidy = Effect.fnUntraced(function* ({ agent, table }: Machine, roots: Roots, gateway: Backend) {
+const tidy = Effect.fnUntraced(function* ({ agent, table }: NodeParts, roots: Roots, gateway: Backend) {
   const { retention } = agent.settings
   yield* table.prune(retention && Duration.toSeconds(retention))
   if (retention === undefined) return
   const cutoff = Date.now() - Duration.toMillis(retention)
-  const nobody = { reply: () => {}, event: () => {}, watched: () => {} }
   for (const { id, activeAt } of yield* listSessions(agent.home)) {
     if (activeAt >= cutoff || !roots.isMine(id) || (yield* table.latestOf(id))?.hasEnded === false) continue
     if (turnsOf(agent, id).length > 0 || lastActivity(agent.home, id) >= cutoff) continue
@@ -77,7 +76,7 @@ export const serveNode: (
   const [pool, enginePool] = yield* Effect.all([poolFor(settings, 12), poolFor(settings, 3)])
   const recount = yield* oneNodeAtATime(pool, Effect.zipRight(setUp(pool, settings.home), takeCensus(pool, address)))
 
-  const home = inhabit(pool, address, recount)
+  const home = nodeHome(pool, address, recount)
   const agent = Context.get(
     yield* Layer.build(Agent.layerWith({ ...agentOptions, checkpoints: true, shared: home })),
     Agent
@@ -91,12 +90,13 @@ export const serveNode: (
   yield* Effect.addFinalizer(() => log("node stopped"))
 
   const table = new TaskTable(pool, address)
-  const [fork, farewells] = [yield* FiberSet.makeRuntime(), yield* FiberSet.make()]
-  const sendFarewell = yield* FiberSet.runtime(farewells)()
-  yield* Effect.addFinalizer(() => Effect.ignore(within(FiberSet.awaitEmpty(farewells), "2 seconds", () => undefined)))
+  const [fork, lettingGo] = [yield* FiberSet.makeRuntime(), yield* FiberSet.make()]
+  const forkLetGo = yield* FiberSet.runtime(lettingGo)()
+  // A node that leaves without letting go of its tasks counts as one that they killed.
+  yield* Effect.addFinalizer(() => Effect.ignore(within(FiberSet.awaitEmpty(lettingGo), "2 seconds", () => undefined)))
   const queue = new FairQueue(settings)
   const local = localBackend(agent, (): number => connections.count(), undefined)
-  const node: Machine = {
+  const node: NodeParts = {
     agent,
     table,
     home,
@@ -104,7 +104,7 @@ export const serveNode: (
     backend: local,
     suspects: yield* Effect.makeSemaphore(1),
     fork: (work) => fork(Effect.interruptible(work)),
-    letGo: (id) => void sendFarewell(Effect.interruptible(Effect.retry(table.letGo(id), Schedule.spaced("1 second"))))
+    letGo: (id) => void forkLetGo(Effect.interruptible(Effect.retry(table.letGo(id), Schedule.spaced("1 second"))))
   }
   const roots = yield* oneNodeAtATime(pool, Layer.build(engineAt(at, enginePool))).pipe(
     Effect.flatMap((engine) => Effect.provide(makeRoots(node, pool, address), engine)),

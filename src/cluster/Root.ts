@@ -10,12 +10,12 @@ import { failureOf } from "../daemon/frames.ts"
 import type { Tagged } from "../delegation/Result.ts"
 import { rootDir } from "../sessions/Home.ts"
 import { type Batch, Call, type Errand, type Poll, pollSeconds } from "./Call.ts"
-import { carryOut, type Workshop } from "./carryOut.ts"
+import { carryOut, type TaskParts } from "./carryOut.ts"
 import { OutcomeUnknown } from "./errors.ts"
-import type { NodeHome, Tenancy } from "./shared.ts"
-import type { Stored } from "./TaskTable.ts"
+import type { NodeHome, OwnedRoot } from "./shared.ts"
+import type { StoredTask } from "./TaskTable.ts"
 
-export interface Machine extends Workshop {
+export interface NodeParts extends TaskParts {
   readonly home: NodeHome
   /** Carries out a request in a session that this node owns. */
   readonly backend: Backend
@@ -38,23 +38,23 @@ interface Served {
 const onceOnly: ReadonlySet<Order["type"]> = new Set(["send", "undo", "apply"])
 
 /** A root session's entity: its tasks and requests, for as long as this node has it. */
-export class Root implements Tenancy {
+export class Root implements OwnedRoot {
   readonly shard: string
   readonly closed = Effect.unsafeMakeLatch()
   /** When the engine last brought it anything. It closes an entity that has long had nothing. */
   heardAt = Date.now()
   private readonly id: string
-  private readonly machine: Machine
+  private readonly node: NodeParts
   private readonly open = new Map<string, Open>()
   private readonly calls = new Map<string, Served>()
   private losses = 0
   private isClosing = false
 
-  constructor(machine: Machine, id: string, shard: string) {
-    this.machine = machine
+  constructor(node: NodeParts, id: string, shard: string) {
+    this.node = node
     this.id = id
     this.shard = shard
-    machine.home.tenancies.set(id, this)
+    node.home.owned.set(id, this)
   }
 
   /** What a request would report now may not have been stored, and a watcher needs a new snapshot. */
@@ -64,11 +64,11 @@ export class Root implements Tenancy {
   }
 
   get isBusy(): Effect.Effect<boolean> {
-    return this.open.size > 0 ? Effect.succeed(true) : this.machine.agent.isBusy(this.id)
+    return this.open.size > 0 ? Effect.succeed(true) : this.node.agent.isBusy(this.id)
   }
 
   /** Starts a task unless it has, and passes on its cancel. */
-  take(task: Stored): Open | undefined {
+  take(task: StoredTask): Open | undefined {
     if (this.isClosing) return undefined
     const open = this.open.get(task.id) ?? this.start(task)
     if (task.isCancelled) open.cancelled.unsafeOpen()
@@ -89,7 +89,7 @@ export class Root implements Tenancy {
         call.end("over")
       })
     )
-    this.calls.set(id, { call, errand, fiber: this.machine.fork(Effect.exit(served)) })
+    this.calls.set(id, { call, errand, fiber: this.node.fork(Effect.exit(served)) })
     return call.poll(after)
   }
 
@@ -100,10 +100,10 @@ export class Root implements Tenancy {
   /** Seals the store first, so that the next owner finds each turn as it was, and not cancelled. */
   readonly close: Effect.Effect<void> = Effect.suspend(() => {
     if (this.isClosing) return this.closed.await
-    const { agent, home } = this.machine
+    const { agent, home } = this.node
     this.isClosing = true
     home.seal(rootDir(agent.home, this.id))
-    home.tenancies.delete(this.id)
+    home.owned.delete(this.id)
     this.losses += 1
     this.dropCalls(() => true)
     const tasks = Array.from(this.open.values(), ({ fiber }) => fiber)
@@ -120,9 +120,9 @@ export class Root implements Tenancy {
   })
 
   /** Nothing is acknowledged before this. */
-  private readonly flush = Effect.suspend(() => this.machine.home.flush(rootDir(this.machine.agent.home, this.id)))
+  private readonly flush = Effect.suspend(() => this.node.home.flush(rootDir(this.node.agent.home, this.id)))
 
-  private start(task: Stored): Open {
+  private start(task: StoredTask): Open {
     const [audience, cancelled] = [new Audience(), Effect.unsafeMakeLatch()]
     audience.open()
     const job = {
@@ -133,8 +133,8 @@ export class Root implements Tenancy {
       flush: this.flush,
       losses: () => this.losses
     }
-    const fiber = this.machine.fork(
-      carryOut(this.machine, job).pipe(
+    const fiber = this.node.fork(
+      carryOut(this.node, job).pipe(
         Effect.map((done) => audience.end(done)),
         Effect.ensuring(Effect.sync(() => this.open.delete(task.id)))
       )
@@ -153,7 +153,7 @@ export class Root implements Tenancy {
         return open && (yield* Fiber.await(open.fiber))
       }
       const { order } = errand
-      const { agent, backend, table } = this.machine
+      const { agent, backend, table } = this.node
       // The table forgets a request after an hour, and the turn that a `send` triggered can be polled for longer.
       if (onceOnly.has(order.type) && (after > 0 || !(yield* table.isFirstTry(id))))
         return yield* new OutcomeUnknown({ sessionId: this.id })
@@ -166,9 +166,9 @@ export class Root implements Tenancy {
     })
   }
 
-  private dropCalls(isWanted: (served: Served) => boolean): void {
+  private dropCalls(shouldDrop: (served: Served) => boolean): void {
     for (const [id, served] of this.calls) {
-      if (!isWanted(served)) continue
+      if (!shouldDrop(served)) continue
       this.calls.delete(id)
       served.call.end("dropped")
       served.fiber.unsafeInterruptAsFork(FiberId.none)

@@ -11,8 +11,8 @@ import { within } from "../delegation/within.ts"
 import { type Pool, query } from "../postgres/Database.ts"
 import { type Batch, type Poll, pollSeconds } from "./Call.ts"
 import { RootEntity } from "./engine.ts"
-import { type Machine, Root } from "./Root.ts"
-import type { Stored } from "./TaskTable.ts"
+import { type NodeParts, Root } from "./Root.ts"
+import type { StoredTask } from "./TaskTable.ts"
 
 export interface Roots {
   readonly shardOf: (sessionId: string) => string
@@ -36,18 +36,18 @@ const placement = `
 
 /** Closing the scope seals and stops every session here, and then the engine gives their shards away. */
 export const makeRoots: (
-  machine: Machine,
+  node: NodeParts,
   pool: Pool,
   address: string
-) => Effect.Effect<Roots, never, Sharding | Scope.Scope> = Effect.fnUntraced(function* (machine, pool, address) {
+) => Effect.Effect<Roots, never, Sharding | Scope.Scope> = Effect.fnUntraced(function* (node, pool, address) {
   const sharding = yield* Sharding
   const roots = new Map<string, Root>()
 
-  const inhabit = Effect.gen(function* () {
+  const openRoot = Effect.gen(function* () {
     const { entityId: id, shardId } = yield* Entity.CurrentAddress
     yield* roots.get(id)?.closed.await ?? Effect.void
     const root = yield* Effect.acquireRelease(
-      Effect.sync(() => new Root(machine, id, shardId.toString())),
+      Effect.sync(() => new Root(node, id, shardId.toString())),
       (root) => Effect.map(root.close, () => roots.get(id) === root && roots.delete(id))
     )
     roots.set(id, root)
@@ -60,14 +60,14 @@ export const makeRoots: (
         })
     })
   })
-  yield* sharding.registerEntity(RootEntity, inhabit, { concurrency: "unbounded", disableFatalDefects: true })
+  yield* sharding.registerEntity(RootEntity, openRoot, { concurrency: "unbounded", disableFatalDefects: true })
   // The engine would close them one by one.
   yield* Effect.addFinalizer(() => together(Array.from(roots.values(), (root) => root.close)))
 
   const clientOf = yield* sharding.makeClient(RootEntity)
   const shardIdOf = (id: string) => sharding.getShardId(id as EntityId, "default")
   const wakes = yield* FiberMap.make<string>()
-  const wake = (id: string, task: Stored | null) =>
+  const wake = (id: string, task: StoredTask | null) =>
     FiberMap.run(wakes, id, Effect.exit(within(clientOf(id).Wake({ task }), "2 seconds", () => undefined)), {
       onlyIfMissing: true
     })
@@ -82,8 +82,8 @@ export const makeRoots: (
     const now = Date.now()
     seen = { digest, changedAt: digest === seen.digest ? seen.changedAt : now, inClusterAt: hasShards ? now : 0 }
     if (now - seen.changedAt < 3 * tickMillis) yield* moving.release
-    yield* machine.home.recount
-    for (const task of yield* machine.table.mine()) {
+    yield* node.home.recount
+    for (const task of yield* node.table.mine()) {
       const root = roots.get(task.session_id)
       if (root === undefined) yield* wake(task.session_id, task)
       else root.take(task)

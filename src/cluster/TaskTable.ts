@@ -10,12 +10,12 @@ import { type Pool, query } from "../postgres/Database.ts"
 import { withoutWaiting } from "../postgres/statements.ts"
 import { hasShard, liveNodes } from "./database.ts"
 
-export interface Stored extends Ticket {
+export interface StoredTask extends Ticket {
   readonly id: string
   readonly isCancelled: boolean
 }
 
-export interface Found extends Stored {
+export interface FoundTask extends StoredTask {
   readonly hasEnded: boolean
   /** Gone once its session has been deleted. */
   readonly done: Done | undefined
@@ -30,7 +30,7 @@ export interface Load {
   readonly waiting: number
 }
 
-export interface Begun {
+export interface BegunTask {
   readonly task: Task
   readonly isCancelled: boolean
   readonly wasStarted: boolean
@@ -38,13 +38,13 @@ export interface Begun {
   readonly deaths: number
 }
 
-type Row = Omit<Found, keyof Ticket | "done"> & { readonly ticket: string; readonly done: string | null }
+type Row = Omit<FoundTask, keyof Ticket | "done"> & { readonly ticket: string; readonly done: string | null }
 type Query<A> = Effect.Effect<A, StorageFailed>
 
 const columns = `id, ticket, done, is_cancelled AS "isCancelled", ended_at IS NOT NULL AS "hasEnded"`
 
 // JSON is kept as text, since `jsonb` refuses a NUL.
-const foundIn = ({ ticket, done, ...row }: Row): Found => ({
+const foundIn = ({ ticket, done, ...row }: Row): FoundTask => ({
   ...(JSON.parse(ticket) as Ticket),
   ...row,
   done: done === null ? undefined : (JSON.parse(done) as Done)
@@ -77,7 +77,7 @@ export class TaskTable {
   private readonly pool: Pool
   private readonly address: string
   /** Tells this process from an earlier one at its address. */
-  private readonly process = randomUUID()
+  private readonly processId = randomUUID()
 
   constructor(pool: Pool, address: string) {
     this.pool = pool
@@ -91,23 +91,23 @@ export class TaskTable {
     return Effect.map(query<Load>(this.pool, { name: "subagent_add", text: add, values }), ([load]) => load as Load)
   }
 
-  withKey(key: string): Query<Found | undefined> {
+  withKey(key: string): Query<FoundTask | undefined> {
     return this.one(`SELECT ${columns} FROM subagent_tasks WHERE key = $1`, key)
   }
 
-  latestOf(sessionId: string): Query<Found | undefined> {
+  latestOf(sessionId: string): Query<FoundTask | undefined> {
     const text = `SELECT ${columns} FROM subagent_tasks WHERE session_id = $1 ORDER BY ended_at DESC NULLS FIRST LIMIT 1`
     return this.one(text, sessionId)
   }
 
   /** The cancel is stored with the task, so whichever node has it next finds it. */
-  cancel(sessionId: string): Query<Found | undefined> {
+  cancel(sessionId: string): Query<FoundTask | undefined> {
     const text = `UPDATE subagent_tasks SET is_cancelled = true WHERE session_id = $1 AND ended_at IS NULL RETURNING ${columns}`
     return this.one(text, sessionId)
   }
 
   /** The open tasks of this node's shards, those that were under way first. A new one is left to whoever accepted it. */
-  mine(): Query<ReadonlyArray<Stored>> {
+  mine(): Query<ReadonlyArray<StoredTask>> {
     const text = `
       SELECT ${columns} FROM subagent_tasks
       WHERE ended_at IS NULL AND shard IN (SELECT shard_id FROM subagent_locks WHERE address = $1)
@@ -120,10 +120,10 @@ export class TaskTable {
    * Nothing if the task has ended or the shard has moved. With fewer than `deathLimit` deaths, this process is
    * counted among the dead until it calls `end` or `letGo`.
    */
-  begin(id: string, shard: string, deathLimit: number): Query<Begun | undefined> {
-    const values = [id, this.address, shard, this.process, deathLimit]
+  begin(id: string, shard: string, deathLimit: number): Query<BegunTask | undefined> {
+    const values = [id, this.address, shard, this.processId, deathLimit]
     return Effect.map(
-      query<Omit<Begun, "task"> & { task: string }>(this.pool, { name: "subagent_begin", text: begin, values }),
+      query<Omit<BegunTask, "task"> & { task: string }>(this.pool, { name: "subagent_begin", text: begin, values }),
       ([row]) => row && { ...row, task: JSON.parse(row.task) as Task }
     )
   }
@@ -139,7 +139,7 @@ export class TaskTable {
 
   letGo(id: string): Query<unknown> {
     const text = "UPDATE subagent_tasks SET starters = array_remove(starters, $2) WHERE id = $1"
-    return query(this.pool, { text, values: [id, this.process] })
+    return query(this.pool, { text, values: [id, this.processId] })
   }
 
   /** Whether no node has begun this request before. In doubt, one has. */
@@ -160,7 +160,7 @@ export class TaskTable {
     return Effect.repeat(query(this.pool, { text, values: [retention] }), { until: (rows) => rows.length < 10_000 })
   }
 
-  private one(text: string, value: string): Query<Found | undefined> {
+  private one(text: string, value: string): Query<FoundTask | undefined> {
     return Effect.map(query<Row>(this.pool, { text, values: [value] }), ([row]) => row && foundIn(row))
   }
 }

@@ -11,13 +11,13 @@ import type { Listener } from "../delegation/Event.ts"
 import type { StorageFailed } from "../delegation/errors.ts"
 import { beside } from "../delegation/within.ts"
 import { TaskAbandoned } from "./errors.ts"
-import type { Found, Stored, TaskTable } from "./TaskTable.ts"
+import type { FoundTask, StoredTask, TaskTable } from "./TaskTable.ts"
 
 /** A node takes all its tasks down with it. Those that have seen this many die run one at a time, which finds the cause. */
 const suspectAt = 2
 const abandonAt = 4
 
-export interface Workshop {
+export interface TaskParts {
   readonly agent: Agent["Type"]
   readonly table: TaskTable
   readonly queue: FairQueue
@@ -27,7 +27,7 @@ export interface Workshop {
 }
 
 export interface Job {
-  readonly task: Stored
+  readonly task: StoredTask
   readonly shard: string
   readonly cancelled: Effect.Latch
   readonly onEvent: Listener
@@ -38,11 +38,11 @@ export interface Job {
 
 const cancelledExit = Exit.interrupt(FiberId.none)
 
-/** A task that has ended has no `done` once its session is deleted, and deleting cancels. */
-export const doneIn = (task: Found | undefined, asked: Stored): Done | undefined =>
-  task?.id === asked.id && !task.hasEnded
-    ? undefined
-    : (task?.id === asked.id && task.done) || doneOf(asked, cancelledExit)
+/** Nothing while the task is open. One that has ended loses its `done` when its session is deleted, and deleting cancels. */
+export const doneIn = (found: FoundTask | undefined, asked: StoredTask): Done | undefined => {
+  if (found?.id !== asked.id) return doneOf(asked, cancelledExit)
+  return found.hasEnded ? (found.done ?? doneOf(asked, cancelledExit)) : undefined
+}
 
 const runTurn = Effect.fnUntraced(function* (agent: Agent["Type"], { task, cancelled, onEvent }: Job, fields: Task) {
   const turn = yield* Effect.fork(Effect.exit(runTask(agent, fields, onEvent, task.id)))
@@ -55,9 +55,9 @@ const warn = ({ message }: StorageFailed): Effect.Effect<void> =>
   Effect.zipRight(Effect.logWarning(message), Effect.sleep("1 second"))
 
 /** Nothing if it has to be tried again. What a turn reports after its claim was lost is never stored. */
-const attempt: (workshop: Workshop, job: Job, isAlone: boolean) => Effect.Effect<Done | undefined, StorageFailed> =
-  Effect.fnUntraced(function* (workshop, job, isAlone) {
-    const { agent, table, suspects } = workshop
+const attempt: (parts: TaskParts, job: Job, isAlone: boolean) => Effect.Effect<Done | undefined, StorageFailed> =
+  Effect.fnUntraced(function* (parts, job, isAlone) {
+    const { agent, table, suspects } = parts
     const { task, shard, cancelled } = job
     const { session_id: sessionId } = task
     const losses = job.losses()
@@ -67,7 +67,7 @@ const attempt: (workshop: Workshop, job: Job, isAlone: boolean) => Effect.Effect
     const mayRun = !isCancelled && deaths < abandonAt
     if (mayRun && deaths >= suspectAt && !isAlone) {
       const taken = yield* Effect.makeLatch()
-      const alone = suspects.withPermits(1)(Effect.zipRight(taken.open, attempt(workshop, job, true)))
+      const alone = suspects.withPermits(1)(Effect.zipRight(taken.open, attempt(parts, job, true)))
       const isTaken = Effect.raceFirst(Effect.as(taken.await, true), Effect.as(cancelled.await, false))
       return yield* beside(alone, (done) => Effect.flatMap(isTaken, (is) => (is ? done : Effect.succeed(undefined))))
     }
@@ -83,19 +83,19 @@ const attempt: (workshop: Workshop, job: Job, isAlone: boolean) => Effect.Effect
   })
 
 /** Interrupt it only once the session's store is sealed, or its workers would be recorded as cancelled. */
-export const carryOut = (workshop: Workshop, job: Job): Effect.Effect<Done> => {
+export const carryOut = (parts: TaskParts, job: Job): Effect.Effect<Done> => {
   const { task, cancelled } = job
-  const untilDone: Effect.Effect<Done> = attempt(workshop, job, false).pipe(
+  const untilDone: Effect.Effect<Done> = attempt(parts, job, false).pipe(
     Effect.catchAll((error) => Effect.as(warn(error), undefined)),
     Effect.flatMap((done) => (done ? Effect.succeed(done) : Effect.delay(untilDone, "500 millis")))
   )
   return Effect.acquireUseRelease(
-    Effect.sync(() => workshop.queue.enter(task.tenant)),
+    Effect.sync(() => parts.queue.enter(task.tenant)),
     (place) =>
       Effect.zipRight(
         place.isWaiting() ? Effect.raceFirst(place.turn.await, cancelled.await) : Effect.void,
-        Effect.onError(untilDone, () => Effect.sync(() => workshop.letGo(task.id)))
+        Effect.onError(untilDone, () => Effect.sync(() => parts.letGo(task.id)))
       ),
     (place) => Effect.sync(place.leave)
-  ).pipe(Effect.annotateLogs({ root: task.session_id, task: task.task_id }), workshop.agent.observe)
+  ).pipe(Effect.annotateLogs({ root: task.session_id, task: task.task_id }), parts.agent.observe)
 }

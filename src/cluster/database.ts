@@ -15,9 +15,7 @@ import { clusterMark, type Home, openHome } from "../sessions/Home.ts"
 /** How long a node keeps its shards without renewing them. A failover takes about this long. */
 export const leaseSeconds = 9
 
-/** The engine names its tables `runners` and `locks`, after this. */
-export const enginePrefix = "subagent"
-
+/** `subagent_runners` and `subagent_locks` are the engine's tables. */
 export const liveNodes = `SELECT address FROM subagent_runners WHERE last_heartbeat > now() - interval '${leaseSeconds}s'`
 
 /** True while the node `$2` has the shard `$3`. */

@@ -28,8 +28,8 @@ import { cannotListen } from "../daemon/http.ts"
 import type { StorageFailed } from "../delegation/errors.ts"
 import { databaseFailed } from "../postgres/Database.ts"
 import type { Batch, Poll } from "./Call.ts"
-import { enginePrefix, leaseSeconds } from "./database.ts"
-import type { Stored } from "./TaskTable.ts"
+import { leaseSeconds } from "./database.ts"
+import type { StoredTask } from "./TaskTable.ts"
 
 /** Plain data that a node has already checked, or made itself. */
 const trusted = <A>(): Schema.Schema<A> => Schema.Any
@@ -37,7 +37,7 @@ const trusted = <A>(): Schema.Schema<A> => Schema.Any
 /** One entity for each root session. A caller that gives up tells nobody, since the node may be frozen. */
 export const RootEntity = Entity.make("Root", [
   Rpc.make("Poll", { payload: { poll: trusted<Poll>() }, success: trusted<Batch | null>() }),
-  Rpc.make("Wake", { payload: { task: trusted<Stored | null>() } })
+  Rpc.make("Wake", { payload: { task: trusted<StoredTask | null>() } })
 ]).annotateRpcs(ClusterSchema.Uninterruptible, "client")
 
 export interface NodeAddress {
@@ -76,7 +76,7 @@ export const engineAt = (at: NodeAddress, pool: Pool): Layer.Layer<Sharding, Can
   const server = Layer.mapError(NodeSocketServer.layer({ ...at, noDelay: true }), ({ cause }) =>
     cannotListen(at, cause)
   )
-  const runners = SqlRunnerStorage.layerWith({ prefix: enginePrefix }).pipe(
+  const runners = SqlRunnerStorage.layerWith({ prefix: "subagent" }).pipe(
     Layer.provide(PgClient.layerFromPool({ acquire: Effect.succeed(pool) })),
     Layer.mapError(({ cause }) => databaseFailed(cause))
   )

@@ -22,7 +22,7 @@ import type { Errand, Item } from "./Call.ts"
 import { doneIn } from "./carryOut.ts"
 import { OutcomeUnknown } from "./errors.ts"
 import type { Roots } from "./Roots.ts"
-import type { Found, Stored, TaskTable } from "./TaskTable.ts"
+import type { FoundTask, StoredTask, TaskTable } from "./TaskTable.ts"
 
 interface Parts {
   readonly agent: Agent["Type"]
@@ -63,7 +63,7 @@ const itemsOf = (
 }
 
 /** Passes on events until a reply comes, or the errand is over. */
-const nextReply = Effect.fnUntraced(function* (next: Effect.Effect<Item | undefined>, client: Omit<Client, "reply">) {
+const nextReply = Effect.fnUntraced(function* (next: Effect.Effect<Item | undefined>, client: Client) {
   for (let item = yield* next; item !== undefined; item = yield* next) {
     if ("event" in item) client.event(item.event)
     else if ("watched" in item) client.watched(item.watched)
@@ -73,7 +73,7 @@ const nextReply = Effect.fnUntraced(function* (next: Effect.Effect<Item | undefi
   return undefined
 })
 
-const nobody: Omit<Client, "reply"> = { event: () => {}, watched: () => {} }
+export const nobody: Client = { reply: () => {}, event: () => {}, watched: () => {} }
 
 export const makeGateway = ({ agent, table, roots, isDraining, health }: Parts): Backend => {
   /** A frame finds what the one before it stored. */
@@ -82,7 +82,7 @@ export const makeGateway = ({ agent, table, roots, isDraining, health }: Parts):
   const followed = new WeakMap<Client, Map<string, Followed>>()
 
   /** The table has the `done` too, for when its node dies before it has told anyone. */
-  const untilDone = (task: Stored, client: Omit<Client, "reply">): Effect.Effect<Done> => {
+  const untilDone = (task: StoredTask, client: Client): Effect.Effect<Done> => {
     const stored = Effect.match(table.withKey(task.key), {
       onFailure: () => undefined,
       onSuccess: (found) => {
@@ -97,7 +97,7 @@ export const makeGateway = ({ agent, table, roots, isDraining, health }: Parts):
     )
   }
 
-  const join = (task: Stored & Partial<Found>, client: Client, greeting: Reply) =>
+  const join = (task: StoredTask & Partial<FoundTask>, client: Client, greeting: Reply) =>
     Effect.suspend(() => {
       client.reply(greeting)
       const tell = (done: Done): void => client.reply({ ...done, id: greeting.id })

@@ -17,7 +17,7 @@ import { takeCensus } from "./Census.ts"
 import { checkPairing, hasShard, liveNodes, poolFor } from "./database.ts"
 
 /** A root session whose entity is on this node. No other can be claimed here. */
-export interface Tenancy {
+export interface OwnedRoot {
   readonly shard: string
   /** What ran in the session has been stopped, and what it reported since is not to be trusted. */
   readonly onLost: () => void
@@ -82,16 +82,16 @@ const touch = (dir: string): Effect.Effect<void> =>
   Effect.ignore(onDisk(dir, () => utimesSync(dir, new Date(), new Date())))
 
 export interface NodeHome extends Shared {
-  readonly tenancies: Map<string, Tenancy>
+  readonly owned: Map<string, OwnedRoot>
   readonly recount: Effect.Effect<void, StorageFailed>
   readonly flush: PostgresStore["flush"]
   readonly seal: PostgresStore["seal"]
 }
 
-export const inhabit = (pool: Pool, address: string, recount: NodeHome["recount"]): NodeHome => {
-  const tenancies = new Map<string, Tenancy>()
-  const inner = storeFor(pool, address, (id) => tenancies.get(id)?.shard ?? "")
-  const lose = (dir: string): void => tenancies.get(basename(dir))?.onLost()
+export const nodeHome = (pool: Pool, address: string, recount: NodeHome["recount"]): NodeHome => {
+  const owned = new Map<string, OwnedRoot>()
+  const inner = storeFor(pool, address, (id) => owned.get(id)?.shard ?? "")
+  const lose = (dir: string): void => owned.get(basename(dir))?.onLost()
   const orLose = <R>(dir: string, work: Effect.Effect<void, StorageFailed, R>) =>
     Effect.tapError(work, () => Effect.sync(() => lose(dir)))
 
@@ -121,5 +121,5 @@ export const inhabit = (pool: Pool, address: string, recount: NodeHome["recount"
   const forgetAnswers = (dir: string) =>
     query(pool, { text: "UPDATE subagent_tasks SET done = NULL WHERE session_id = $1", values: [basename(dir)] })
   const drop: Shared["drop"] = (dir) => Effect.zipLeft(orLose(dir, inner.drop(dir)), forgetAnswers(dir))
-  return { ...sharedOn(pool, store, drop), tenancies, recount, flush: inner.flush, seal: inner.seal }
+  return { ...sharedOn(pool, store, drop), owned, recount, flush: inner.flush, seal: inner.seal }
 }

@@ -40,17 +40,13 @@ const disk: NonNullable<HostUnderTest["directories"]> = {
 
 /** Echoes a prompt, except for `fail`, `hang`, and `meet`, which answers only when two turns have asked it. */
 const makeModel = Effect.gen(function* () {
-  const [hanging, stopped, met, over] = yield* Effect.all([
-    Deferred.make<void>(),
-    Deferred.make<void>(),
-    Deferred.make<void>(),
-    Deferred.make<void>()
-  ])
-  const fire = (event: Deferred.Deferred<void>): Effect.Effect<unknown> => Deferred.succeed(event, undefined)
+  const [hanging, met, over] = [yield* Effect.makeLatch(), yield* Effect.makeLatch(), yield* Effect.makeLatch()]
+  const stopped = yield* Deferred.make<void>()
   // Stopping takes a moment, which a host that does not wait for it gets ahead of.
-  const hang = Effect.onInterrupt(Effect.zipRight(fire(hanging), over), () => Effect.delay(fire(stopped), "20 millis"))
+  const stop = Effect.delay(Deferred.succeed(stopped, undefined), "20 millis")
+  const hang = Effect.onInterrupt(Effect.zipRight(hanging.open, over.await), () => stop)
   let meeting = 0
-  const meet = Effect.suspend(() => (++meeting === 2 ? fire(met) : met))
+  const meet = Effect.suspend(() => (++meeting === 2 ? met.open : met.await))
   const special: Record<string, Effect.Effect<unknown, HostError>> = {
     hang,
     meet,
@@ -58,7 +54,7 @@ const makeModel = Effect.gen(function* () {
   }
   const ask: StandInModel = (prompt) =>
     Effect.as(special[prompt] ?? Effect.void, `Answer to ${prompt}`).pipe(Effect.withClock(Clock.make()))
-  return { ask, hanging, stopped, letGo: Effect.zipRight(fire(over), fire(met)) }
+  return { ask, hanging: hanging.await, stopped, letGo: Effect.zipRight(over.open, met.open) }
 })
 
 interface Bench extends Required<HostUnderTest> {
