@@ -23,7 +23,7 @@ describePostgres("a cluster that loses a node", (server) => {
         yield* nodes[0].peer.ask(task)
         const [owner, other] = yield* ownerFirst(nodes, "s")
         yield* begun
-        assert.isTrue((yield* other.peer.ask(task)).duplicate || other === nodes[0])
+        assert.isTrue((yield* other.peer.ask(task)).duplicate)
         owner.child.kill(signal)
 
         const done = yield* other.peer.take({ type: "done" })
@@ -49,12 +49,13 @@ describePostgres("a cluster that loses a node", (server) => {
   it.scopedLive("takes over a frozen node's private copy, which that node leaves alone when it wakes", () =>
     Effect.gen(function* () {
       const cluster = yield* makeCluster(server(), { SUBAGENT_SANDBOX: "workspace-write" })
-      const { pair, ownerFirst, task, workspace, until, json } = cluster
+      const { pair, ownerFirst, task, workspace, json } = cluster
+      const { isRunning } = stubbornCommand(workspace)
       const nodes = yield* pair
-      const steps = [bash("echo one >> ran"), bash("sleep 120"), bash("echo three >> ran")]
+      const steps = [bash("echo one >> ran"), bash(`sleep 120; echo ${workspace}/begun`), bash("echo three >> ran")]
       yield* nodes[0].peer.ask(task("s", [delegating(steps, { name: "w", isolation: "worktree" })]))
       const [owner, { peer }] = yield* ownerFirst(nodes, "s")
-      yield* until("SELECT FROM subagent_logs WHERE log LIKE '%.work' AND lines LIKE '%sleep 120%'")
+      yield* eventually(isRunning)
       owner.child.kill("SIGSTOP")
       yield* peer.ask({ type: "follow", session_id: "s" })
       assert.include((yield* peer.take({ type: "done" })).answer, '"status":"applied"')

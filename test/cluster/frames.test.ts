@@ -25,18 +25,20 @@ it.scopedLive("a node refuses to start without an address of its own and a datab
 describePostgres("a cluster", (server) => {
   it.scopedLive("takes every frame on the node that does not own the session", () =>
     Effect.gen(function* () {
-      const { pair, ownerFirst, task, sql } = yield* makeCluster(server())
+      const { pair, ownerFirst, task, sql, base } = yield* makeCluster(server())
       const nodes = yield* pair
       yield* nodes[0].peer.ask(task("s", "hello"))
       yield* nodes[0].peer.take({ type: "done" })
       const [, { peer }] = yield* ownerFirst(nodes, "s")
       const about = (type: string, rest: object = {}) => peer.ask({ type, session_id: "s", ...rest })
 
-      const job = task("s", [delegating([bash("touch made")], { name: "w", retained: true })], { task_id: "\0" })
+      const step = bash(`until test -e ${base}/go; do sleep 0.05; done; touch made`)
+      const job = task("s", [delegating([step], { name: "w", retained: true })], { task_id: "\0" })
       const { id } = yield* peer.ask(job)
+      yield* peer.take({ type: "worker_tool_start" })
+      writeFileSync(`${base}/go`, "")
       const done = yield* peer.take({ type: "done", id })
       assert.strictEqual(done.status, "ok")
-      assert.isNotEmpty(peer.all("worker_tool_start"))
       const again = yield* peer.ask(job)
       assert.isTrue(again.duplicate)
       assert.strictEqual((yield* peer.take({ type: "done", id: again.id })).answer, done.answer)
@@ -61,9 +63,8 @@ describePostgres("a cluster", (server) => {
       assert.isBelow(peer.frames.indexOf(last), peer.frames.indexOf(cancelled))
 
       yield* peer.ask(task("s", [delegating([bash("sleep 121")])]))
-      const { row } = yield* peer
-        .take({ type: "worker_tool_start", arguments: '{"command":"sleep 121"}' })
-        .pipe(Effect.map(() => peer.all("worker").at(-1)!))
+      yield* peer.take({ type: "worker_tool_start", arguments: '{"command":"sleep 121"}' })
+      const { row } = peer.all("worker").at(-1)!
       assert.isTrue((yield* peer.ask({ type: "cancel", session_id: row.session_id })).stopped)
       assert.include((yield* peer.take({ type: "done" })).answer, "ChildCancelled")
 
@@ -84,6 +85,8 @@ describePostgres("a cluster", (server) => {
       yield* nodes[0].peer.ask(task("s", [["subagent", { prompt: "hang", name: "w", retained: true }]]))
       const [owner] = yield* ownerFirst(nodes, "s")
       yield* eventually(() => model.requests.length === 2)
+      // A reply waits for the writes before it, which `ls` reads.
+      yield* owner.peer.ask({ type: "status", session_id: "s" })
 
       const [listing] = yield* json("ls")
       assert.deepEqual([listing.id, listing.owner, listing.workers[0].status], ["s", owner.address, "running"])
@@ -113,7 +116,7 @@ describePostgres("a cluster", (server) => {
 
   it.scopedLive("bounds its queue, and on a drain finishes what runs and leaves the rest to the next node", () =>
     Effect.gen(function* () {
-      const { node, task, until, workspace } = yield* makeCluster(server(), {
+      const { node, task, sql, until, workspace } = yield* makeCluster(server(), {
         SUBAGENT_MAX_TASKS: "1",
         SUBAGENT_MAX_QUEUED: "1"
       })
@@ -128,11 +131,12 @@ describePostgres("a cluster", (server) => {
       yield* Effect.repeat(readiness, { until: (text) => text.includes("shutting down") })
       assert.strictEqual((yield* peer.ask(task("d", "hello"))).error, "ShuttingDown")
       writeFileSync(`${workspace}/go`, "")
-      assert.strictEqual((yield* peer.take({ type: "done", session_id: "a" })).status, "ok")
       yield* ended
+      assert.deepEqual(yield* sql("SELECT session_id FROM subagent_tasks WHERE done IS NULL"), [{ session_id: "b" }])
       const next = yield* node()
-      yield* next.peer.ask({ type: "follow", session_id: "b" })
-      assert.strictEqual((yield* next.peer.take({ type: "done" })).answer, "plain")
+      for (const session_id of ["a", "b"]) yield* next.peer.ask({ type: "follow", session_id })
+      assert.strictEqual((yield* next.peer.take({ type: "done", session_id: "a" })).status, "ok")
+      assert.strictEqual((yield* next.peer.take({ type: "done", session_id: "b" })).answer, "plain")
     })
   )
 

@@ -1,10 +1,10 @@
 import { readFileSync } from "node:fs"
 import * as Effect from "effect/Effect"
-import { freePort, type Postgres } from "../../scripts/postgres.ts"
+import type { Postgres } from "../../scripts/postgres.ts"
 import { Reply, type Script } from "../../src/testing/index.ts"
 import { makeCli } from "../cli/command.ts"
 import { logIn } from "../daemon/peer.ts"
-import { poolFor } from "./postgres.ts"
+import { ownHost, poolFor } from "./postgres.ts"
 
 export type Calls = ReadonlyArray<readonly [string, object]>
 
@@ -23,6 +23,8 @@ export const bash = (command: string) => ["bash", { command }] as const
 export const delegating = (calls: Calls, rest: object = {}) =>
   ["subagent", { prompt: JSON.stringify(calls), ...rest }] as const
 
+let nextPort = 17_400
+
 /** A database, a home and a scripted model, and a way to start the built command as a node over them. */
 export const makeCluster = Effect.fnUntraced(function* (server: Postgres, env: Record<string, string> = {}) {
   const url = yield* Effect.promise(server.newDatabase)
@@ -38,7 +40,7 @@ export const makeCluster = Effect.fnUntraced(function* (server: Postgres, env: R
     flags: Array<string> = [],
     env: Record<string, string> = {}
   ) {
-    const address = given ?? `127.0.0.1:${yield* Effect.promise(freePort)}`
+    const address = given ?? `${ownHost}:${nextPort++}`
     const process = yield* cli.spawned(["serve", "--cluster", address, ...flags], { env })
     yield* process.prints("stdout", "Listening")
     const file = JSON.parse(readFileSync(`${cli.home}/nodes/${address.replace(":", "_")}.json`, "utf8"))

@@ -1,6 +1,7 @@
 import { mkdtempSync, rmSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { assert, describe, it } from "@effect/vitest"
+import * as Clock from "effect/Clock"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
@@ -94,7 +95,8 @@ describePostgres("the PostgreSQL store", (server) => {
       yield* Effect.promise(server().start)
       yield* Fiber.join(appending)
       assert.deepEqual(yield* another.read(log), ["1", "2"])
-    })
+      // This clock sleeps but never moves on, so the store's patience outlasts any restart.
+    }).pipe(Effect.withClock(Object.assign(Clock.make(), { unsafeCurrentTimeMillis: () => 0 })))
   )
 
   it.scopedLive("sealing fails an append that hangs, and all that follow", () =>

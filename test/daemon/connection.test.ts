@@ -90,8 +90,8 @@ describe("a connection", () => {
       const frames = [...fc.sample(anything, { seed: 4, numRuns: 600 }), deep]
       for (const frame of frames) peer.socket.send(frame)
 
-      const direct = new Set(["error", "accepted", "following", "cancelled", "deleted", "sent", "status"])
-      const replies = () => peer.frames.filter(({ type }) => direct.has(type))
+      const direct = /^(error|accepted|following|cancelled|deleted|sent|status|watching|undone|applied|answer_ok)$/
+      const replies = () => peer.frames.filter(({ type }) => direct.test(type))
       while (replies().length < frames.length) yield* Effect.promise(() => once(peer.socket, "message"))
       peer.send(task("after", "hi"))
       expect((yield* peer.take({ type: "done", session_id: "after" })).answer).toBe("echo: hi")

@@ -6,6 +6,7 @@ import type { AddressInfo } from "node:net"
 import { text } from "node:stream/consumers"
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
+import { vi } from "vitest"
 import { serve } from "../../src/daemon/Daemon.ts"
 import { Agent } from "../../src/node.ts"
 import { parseLine } from "../../src/telemetry/line.ts"
@@ -13,15 +14,20 @@ import { Reply, type Script } from "../../src/testing/index.ts"
 import { makeStage } from "../agent/stage.ts"
 import { addressIn, delegate, logIn, obedient } from "./peer.ts"
 
-/** Runs the prompts at once through a daemon, and then stops it, which flushes the log and the exporters. */
-const served = Effect.fnUntraced(function* (script: Script, prompts: Array<string>, env: Record<string, string> = {}) {
+/** Runs the prompts at once through a daemon, and stops it after `beforeStop`, which flushes the log. */
+const served = Effect.fnUntraced(function* (
+  script: Script,
+  prompts: Array<string>,
+  env: Record<string, string> = {},
+  beforeStop: Effect.Effect<void> = Effect.void
+) {
   const { home, workspace, start } = yield* makeStage(script, env)
   const answers = yield* Effect.gen(function* () {
     yield* Effect.provideServiceEffect(serve({}), Agent, start())
     const peer = yield* logIn(addressIn(home))
     for (const [id, prompt] of prompts.entries()) peer.send({ type: "task", id, cwd: workspace, prompt })
     return yield* Effect.forEach(prompts, (_, id) => Effect.map(peer.take({ type: "done", id }), (done) => done.answer))
-  }).pipe(Effect.scoped)
+  }).pipe(Effect.zipLeft(beforeStop), Effect.scoped)
   const files = readdirSync(`${home}/logs`).map((name) => `${home}/logs/${name}`)
   const grep = (word: string) =>
     execFileSync("grep", ["-hF", word, ...files], { encoding: "utf8" })
@@ -128,32 +134,42 @@ describe("a collector", () => {
       })
       yield* Effect.addFinalizer(() => Effect.sync(() => collector.close().closeAllConnections()))
       yield* Effect.promise(() => once(collector.listen(0, "127.0.0.1"), "listening"))
-      const env = { OTEL_EXPORTER_OTLP_ENDPOINT: `http://127.0.0.1:${(collector.address() as AddressInfo).port}` }
-      yield* served(obedient, [delegate(delegate(delegate("private-prompt")))], env)
+      const env = {
+        OTEL_EXPORTER_OTLP_ENDPOINT: `http://127.0.0.1:${(collector.address() as AddressInfo).port}`,
+        OTEL_BSP_SCHEDULE_DELAY: "100",
+        OTEL_METRIC_EXPORT_INTERVAL: "100"
+      }
 
-      const spans: Array<Span> = bodies.flatMap((body) => JSON.parse(body).resourceSpans?.[0].scopeSpans[0].spans ?? [])
-      const lineage = (span: Span): Array<string> =>
-        span.parentSpanId
-          ? [...lineage(spans.find(({ spanId }) => spanId === span.parentSpanId)!), span.name]
-          : [span.name]
-      const level = ["invoke_agent", "round", "execute_tool subagent", "subagent"]
-      expect(new Set(spans.map(({ traceId }) => traceId)).size).toBe(1)
-      expect(spans.map(lineage)).toContainEqual([
-        ...level,
-        ...level,
-        ...level,
-        "invoke_agent",
-        "round",
-        "chat scripted"
-      ])
+      const expectAll = () => {
+        const spans: Array<Span> = bodies.flatMap(
+          (body) => JSON.parse(body).resourceSpans?.[0].scopeSpans[0].spans ?? []
+        )
+        const lineage = (span: Span): Array<string> =>
+          span.parentSpanId
+            ? [...lineage(spans.find(({ spanId }) => spanId === span.parentSpanId)!), span.name]
+            : [span.name]
+        const level = ["invoke_agent", "round", "execute_tool subagent", "subagent"]
+        expect(new Set(spans.map(({ traceId }) => traceId)).size).toBe(1)
+        expect(spans.map(lineage)).toContainEqual([
+          ...level,
+          ...level,
+          ...level,
+          "invoke_agent",
+          "round",
+          "chat scripted"
+        ])
 
-      const metrics = bodies.flatMap((body) => JSON.parse(body).resourceMetrics?.[0].scopeMetrics[0].metrics ?? [])
-      expect(metrics.map(({ name }) => name)).toEqual(
-        expect.arrayContaining(["subagent.slot_wait", "subagent.duration", "subagent.outcomes", "subagent.tokens"])
-      )
-      expect(metrics.map(({ name }) => name)).toEqual(
-        expect.arrayContaining(["turns.running", "tasks.running", "tasks.queued"].map((name) => `subagent.${name}`))
-      )
+        const metrics = bodies.flatMap((body) => JSON.parse(body).resourceMetrics?.[0].scopeMetrics[0].metrics ?? [])
+        expect(metrics.map(({ name }) => name)).toEqual(
+          expect.arrayContaining(["subagent.slot_wait", "subagent.duration", "subagent.outcomes", "subagent.tokens"])
+        )
+        expect(metrics.map(({ name }) => name)).toEqual(
+          expect.arrayContaining(["turns.running", "tasks.running", "tasks.queued"].map((name) => `subagent.${name}`))
+        )
+      }
+      // A daemon that stops gives its collector only a second.
+      const received = Effect.promise(() => vi.waitFor(expectAll, 30_000))
+      yield* served(obedient, [delegate(delegate(delegate("private-prompt")))], env, received)
       expect(bodies.join()).not.toContain("private-prompt")
     })
   )

@@ -2,9 +2,8 @@ import { existsSync, mkdirSync, readFileSync } from "node:fs"
 import { pathToFileURL } from "node:url"
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
-import * as Fiber from "effect/Fiber"
 import { Reply } from "../../src/testing/index.ts"
-import { makeStage, obedient } from "../agent/stage.ts"
+import { eventually, makeStage, obedient } from "../agent/stage.ts"
 import { connect } from "./client.ts"
 
 const doing = (...calls: Array<[string, object]>) => ({ prompt: JSON.stringify(calls) })
@@ -95,17 +94,23 @@ describe.each([
       const { call } = yield* connect(stage, ["--wait", "2"], era)
       const job = { prompt: "job", isolation: "none" }
       const background = yield* call("subagent", { ...job, background: true })
+      yield* eventually(() => stage.model.requests.length === 1)
       const blocking = yield* call("subagent", job)
+      yield* eventually(() => stage.model.requests.length === 2)
       expect(background.message).toMatch(/Call subagent_result .* for it\.$/)
       expect(blocking.message).toMatch(/Call subagent_result .*two minutes/)
-      for (const { id } of [background, blocking]) {
-        const waiting = yield* Effect.makeLatch()
-        const wait = yield* Effect.fork(call("subagent_result", { id }, () => waiting.unsafeOpen()))
-        yield* waiting.await
-        yield* Fiber.interrupt(wait)
-      }
+      const cancelWait = (id: string) =>
+        Effect.flatMap(Effect.makeLatch(), (waiting) =>
+          Effect.raceFirst(
+            call("subagent_result", { id }, () => waiting.unsafeOpen()),
+            waiting.await
+          )
+        )
+      yield* cancelWait(background.id)
+      // A cancel can come after its wait has run out, and then stops nothing.
+      const last = yield* Effect.repeat(cancelWait(blocking.id), { until: (page) => page?.status === "cancelled" })
+      expect(last.error).toBe("ChildCancelled")
       yield* stage.model.requests[1]!.closed
-      expect(yield* call("subagent_result", { id: blocking.id })).toMatchObject({ status: "cancelled" })
       expect(yield* call("subagent_result", { id: background.id, wait_s: 0 })).toMatchObject({ status: "running" })
       expect(stage.model.requests[0]!.tools).not.toContain("ask")
     })
