@@ -1,19 +1,27 @@
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs"
+import { spawnSync } from "node:child_process"
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs"
 import { dirname, join } from "node:path"
 import { text } from "node:stream/consumers"
 import { expect, it } from "@effect/vitest"
 import { createMcpHandler } from "@modelcontextprotocol/server"
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import * as TestClock from "effect/TestClock"
+import * as TestServices from "effect/TestServices"
 import { roleParser } from "../../src/agent/roles/parseRole.ts"
 import { allows } from "../../src/delegation/Role.ts"
 import type { Tier } from "../../src/delegation/Tier.ts"
 import type { Agent } from "../../src/node.ts"
+import { makeMcpServers } from "../../src/tools/mcp/McpServers.ts"
 import { rolePermits } from "../../src/tools/mcp/permits.ts"
 import { makeStage, obedient } from "../agent/stage.ts"
 import { loopback } from "./loopback.ts"
 import { makeServer } from "./mcpServer.mjs"
+import { makeWorld, until } from "./world.ts"
 
 type Call = [name: string, args: object]
+
+const fixture = join(import.meta.dirname, "mcpServer.mjs")
 
 const put = (path: string, content: string) => {
   mkdirSync(dirname(path), { recursive: true })
@@ -24,8 +32,7 @@ const put = (path: string, content: string) => {
 const staged = Effect.fnUntraced(function* (lines = "") {
   const stage = yield* makeStage(obedient, { TOKEN: "s3cret", OPENAI_API_KEY: "not-for-servers" })
   const log = join(stage.base, "starts")
-  const script = join(import.meta.dirname, "mcpServer.mjs")
-  const stdio = `command = "${process.execPath}"\nargs = ["${script}"]\nenv = { STARTS = "${log}" }\n`
+  const stdio = `command = "${process.execPath}"\nargs = ["${fixture}"]\nenv = { STARTS = "${log}" }\n`
   put(log, "")
   put(
     join(stage.userHome, ".config/effect-subagent/config.toml"),
@@ -136,7 +143,7 @@ it.effect.each([
   })
 )
 
-it.scopedLive("a hung, huge or crashed reply is bounded, and the server is used again", () =>
+it.scopedLive("a huge or crashed reply is bounded, and the server is used again", () =>
   Effect.gen(function* () {
     const { start, run, starts } = yield* staged()
     const calls: Array<Call> = [
@@ -158,10 +165,68 @@ it.scopedLive("a hung, huge or crashed reply is bounded, and the server is used 
       )
     )
     expect(starts()).toHaveLength(3)
-    const hasty = yield* staged("tool_timeout_sec = 1")
-    expect(yield* hasty.run(yield* hasty.start(), [use("hang"), use("get_echo", "well")])).toEqual(
-      containing("no reply within 1s", "well")
-    )
+  })
+)
+
+/** The fixture as a server of its own, by a shell script that gets its command line. */
+const served = Effect.fnUntraced(function* (script = 'exec "$@"') {
+  const args = ["-c", script, "sh", process.execPath, fixture]
+  const desk = { command: "/bin/sh", args, env: { STARTS: "/dev/null" }, tool_timeout_sec: 100 }
+  const { call } = yield* makeMcpServers({ mcpServers: { desk }, env: process.env, userHome: "/" })
+  return (tool: string, text?: string) =>
+    Effect.match(call("desk", tool, { text }), {
+      onFailure: ({ problem }) => problem,
+      onSuccess: ({ content: [part] }) => (part?.type === "text" ? part.text : "")
+    })
+})
+
+/** Waits until a process has ended. One that nobody has collected yet has ended too. */
+const endOf = (pid: string) => {
+  expect(pid).toMatch(/^\d+$/)
+  return until(() => /^(Z|$)/.test(spawnSync("ps", ["-o", "stat=", "-p", pid], { encoding: "utf8" }).stdout.trim()))
+}
+
+it.scoped("a call that hangs ends at tool_timeout_sec, and the server is used again", () =>
+  Effect.gen(function* () {
+    const [{ at }, call] = [yield* makeWorld(), yield* served()]
+    const hung = yield* Effect.fork(call("hang", at("asked")))
+    yield* TestServices.provideLive(until(() => existsSync(at("asked"))))
+    yield* TestClock.adjust("100 seconds")
+    expect(yield* Fiber.join(hung)).toContain("no reply within 100s")
+    expect(yield* call("get_echo", "well")).toBe("well")
+  })
+)
+
+it.live.each([
+  ["behind a launcher, that stays up without its input", '"$@"; exit', "stay"],
+  ["that ends by itself, and leaves a helper", 'exec "$@"', "start_helper"]
+] as const)("nothing is left of a server %s", ([, script, tool]) =>
+  Effect.flatMap(Effect.scoped(Effect.flatMap(served(script), (call) => call(tool, "ignore"))), endOf)
+)
+
+it.live("a server ends with a host that is killed", () => {
+  const desk = { command: process.execPath, args: [fixture], env: { STARTS: "/dev/null" } }
+  const host = `
+    import * as Effect from "effect/Effect"
+    import { makeMcpServers } from "./src/tools/mcp/McpServers.ts"
+    makeMcpServers({ mcpServers: ${JSON.stringify({ desk })}, env: {}, userHome: "/" }).pipe(
+      Effect.flatMap(({ call }) => call("desk", "stay", {})),
+      Effect.map(({ content }) => process.stdout.write(content[0].text, () => process.kill(process.pid, "SIGKILL"))),
+      Effect.zipRight(Effect.never),
+      Effect.scoped,
+      Effect.runPromise
+    )`
+  const args = ["--import", "tsx", "--input-type=module", "--eval", host]
+  return endOf(spawnSync(process.execPath, args, { encoding: "utf8" }).stdout)
+})
+
+it.scopedLive("a server that crashes while its helper holds its output is started again", () =>
+  Effect.gen(function* () {
+    const call = yield* served()
+    const helper = yield* call("start_helper", "inherit")
+    expect(yield* call("crash")).toContain("closed")
+    expect(yield* call("get_echo", "well")).toBe("well")
+    yield* endOf(helper)
   })
 )
 

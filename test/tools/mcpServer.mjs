@@ -1,4 +1,5 @@
 // An MCP server made with the official library. Run as a program, it serves over stdio and notes its start in $STARTS.
+import { spawn } from "node:child_process"
 import { appendFileSync, writeFileSync } from "node:fs"
 import { fromJsonSchema, McpServer } from "@modelcontextprotocol/server"
 import { serveStdio } from "@modelcontextprotocol/server/stdio"
@@ -11,7 +12,13 @@ const tools = {
   get_many: ({ text }) => said("x".repeat(Number(text))),
   put_file: ({ text }) => said(writeFileSync(text, "new") ?? "written"),
   fail: () => ({ ...said("no such ticket"), isError: true }),
-  hang: () => new Promise(() => {}),
+  hang: ({ text }) => new Promise(() => writeFileSync(text, "")),
+  start_helper: ({ text }) => {
+    const helper = spawn("sleep", ["600"], { stdio: text })
+    helper.unref()
+    return said(String(helper.pid))
+  },
+  stay: () => said(setInterval(() => {}, 1000) && String(process.pid)),
   crash: () => process.exit(1)
 }
 

@@ -6,7 +6,7 @@ import * as Record from "effect/Record"
 import type * as Scope from "effect/Scope"
 import type { McpServer } from "../../config/mcpServers.ts"
 import type { Settings } from "../../config/Settings.ts"
-import { clip } from "../../delegation/text.ts"
+import { clip, codeOf } from "../../delegation/text.ts"
 import { within } from "../../delegation/within.ts"
 import type { Address, Connection } from "./connect.ts"
 
@@ -45,7 +45,7 @@ const addressOf = (server: McpServer, { env, userHome }: McpSettings): Either.Ei
   const expanded = (path: string): string => path.replace(/^~(?=\/|$)/, () => userHome)
   return Either.right({
     command: expanded(command),
-    args: [...(server.args ?? [])],
+    args: server.args ?? [],
     env: { ...passed, ...server.env },
     // Never a workspace, where a session could plant what `npx` or `python -m` would run outside the fence.
     cwd: resolve(userHome, expanded(server.cwd ?? "."))
@@ -85,7 +85,10 @@ export const makeMcpServers: (settings: McpSettings) => Effect.Effect<McpServers
         unclosed.add(opened)
         return opened
       }
-      const connection = current.get(name) ?? open()
+      const connection = yield* Effect.try({
+        try: () => current.get(name) ?? open(),
+        catch: (error): Failure => ({ problem: `it did not start: ${codeOf(error) ?? "its settings are not valid"}` })
+      })
       const failure = (problem: string): Failure => ({ problem: clip(problem, 1000), stderr: connection.stderr() })
       yield* Effect.tryPromise({
         try: () => connection.ready,

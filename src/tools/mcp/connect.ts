@@ -1,26 +1,19 @@
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client"
-import { StdioClientTransport } from "@modelcontextprotocol/client/stdio"
 import manifest from "../../../package.json" with { type: "json" }
 import { messageOf } from "../../delegation/text.ts"
+import { type Program, stdioTransport } from "./stdio.ts"
 
-// The one module that imports the client, which is loaded when a server is first used.
+// The client is loaded through this module only, when a server is first used.
 
 const maxReplyBytes = 10 * 1024 * 1024
 const tooLarge = `it sent a reply of more than ${maxReplyBytes} bytes`
 
-export type Address =
-  | {
-      readonly command: string
-      readonly args: Array<string>
-      readonly env: Record<string, string>
-      readonly cwd: string
-    }
-  | { readonly url: string; readonly headers: Record<string, string> }
+export type Address = Program | { readonly url: string; readonly headers: Record<string, string> }
 
 export interface Connection {
   readonly client: Client
   readonly ready: Promise<void>
-  /** Returns once the server's process has ended or been killed. */
+  /** Returns once the server's process has ended, and what it started has been killed. */
   readonly close: () => Promise<void>
   /** Why a request failed, with what is known of the connection. */
   readonly explain: (error: unknown) => string
@@ -54,24 +47,17 @@ export const connect = (address: Address, timeout: number, onEnd: () => void): C
     isOverfull = true
     onEnd()
   }
+  const onStderr = (chunk: Buffer): void => {
+    stderr = (stderr + chunk.toString()).slice(-1000)
+  }
   const transport =
     "url" in address
       ? new StreamableHTTPClientTransport(new URL(address.url), {
           requestInit: { headers: address.headers },
           fetch: boundedFetch(overflow)
         })
-      : new StdioClientTransport({ ...address, stderr: "pipe", maxBufferSize: maxReplyBytes })
-  if (transport instanceof StdioClientTransport) {
-    transport.stderr?.on("data", (chunk: Buffer) => {
-      stderr = (stderr + chunk.toString()).slice(-1000)
-    })
-  }
-  // The client also closes its transport by itself, and a second close would return before the process has ended.
-  const closeTransport = transport.close.bind(transport)
-  let closing: Promise<void> | undefined
-  transport.close = () => (closing ??= Promise.resolve().then(closeTransport))
+      : stdioTransport(address, { maxBytes: maxReplyBytes, onExcess: overflow, onStderr })
   client.onclose = onEnd
-  client.onerror = ({ message }) => /exceeded maximum size/.test(message) && overflow()
   return {
     client,
     ready: client.connect(transport, { timeout }),
