@@ -3,9 +3,10 @@ import { basename, dirname, join, relative } from "node:path"
 import * as Effect from "effect/Effect"
 import { InvalidArguments } from "../delegation/Arguments.ts"
 import { clip } from "../delegation/text.ts"
-import type { Fence } from "../sandbox/Fence.ts"
+import type { Fence, Place } from "../sandbox/Fence.ts"
 import type { Policy } from "../sandbox/Policy.ts"
 import { ancestors, isWithin } from "../sandbox/paths.ts"
+import { inCopy } from "../sandbox/privateCopy.ts"
 import { type Captured, capture, sandboxFailed } from "../sandbox/programs.ts"
 import { readable, shown } from "./access.ts"
 import type { ToolError } from "./errors.ts"
@@ -38,18 +39,43 @@ const sorted = ({ stdout, ...rest }: Captured): Captured | undefined => {
 
 const ripgrep = Effect.tryPromise({ try: () => import("@vscode/ripgrep"), catch: sandboxFailed })
 
+const literal = (path: string): string => path.replace(/[^\w/]/gu, "\\$&")
+
 /** Globs that keep a search of `folder` out of what is hidden. They come last, so no other glob can undo them. */
 const exclusions = ({ zones }: Fence, folder: string): Array<string> =>
   zones
     .filter(({ path, access, source }) => (access === "hidden" || source) && path !== folder && isWithin(path, folder))
-    .map(({ path }) => `--glob=!/${relative(folder, path).replace(/[^\w/]/gu, "\\$&")}`)
+    .map(({ path }) => `--glob=!/${literal(relative(folder, path))}`)
+
+const isRepository = (folder: string): boolean => existsSync(join(folder, ".git"))
 
 /** Outside a repository, .gitignore holds too, but none above the workspace does. Inside one, git's rules decide. */
 const ignoreRules = ({ workspace }: Policy, folder: string): Array<string> => {
-  const anyHas = (folders: ReadonlyArray<string>, name: string) => folders.some((at) => existsSync(join(at, name)))
-  if (anyHas([folder, ...ancestors(folder)], ".git")) return []
-  return ["--no-require-git", ...(anyHas(ancestors(workspace), ".gitignore") ? ["--no-ignore-parent"] : [])]
+  if ([folder, ...ancestors(folder)].some(isRepository)) return []
+  const hasRulesAbove = ancestors(workspace).some((above) => existsSync(join(above, ".gitignore")))
+  return ["--no-require-git", ...(hasRulesAbove ? ["--no-ignore-parent"] : [])]
 }
+
+/** Globs that leave out whatever strays from the way to a folder. One that named the folder would outrank .gitignore. */
+const onlyTowards = (way: string): Array<string> =>
+  Array.from(
+    way.slice(0, 200).matchAll(/[\w./]/g),
+    ({ 0: next, index }) => `--glob=!/${literal(way.slice(0, index))}[!${next}]*`
+  )
+
+/**
+ * Whether a folder of the workspace is ignored: a listing from the top has none of its files. Rules such as `dist` or
+ * `*` would otherwise go on hiding what is in `node_modules/x` or `.venv` from a search that starts there.
+ */
+const isIgnored = Effect.fnUntraced(function* (rgPath: string, policy: Policy, { path, real }: Place) {
+  const tops = [inCopy(policy.copy, policy.workspace), policy.workspace]
+  const top = [real, ...ancestors(real)].find((folder) => tops.includes(folder) || isRepository(folder))
+  if (top === undefined || top === real || !isWithin(path, policy.workspace)) return false
+  const way = `${relative(top, real)}/`
+  const args = [...always, "--files", ...ignoreRules(policy, top), ...onlyTowards(way), "./"]
+  const { end, stdout } = yield* capture(rgPath, args, { bytes: maxBytes, seconds, cwd: top })
+  return (end === 0 || end === 1) && !`\n${stdout}`.includes(`\n./${way}`)
+})
 
 export interface Found {
   /** Each starts with a path from `folder`. */
@@ -80,7 +106,8 @@ export const search: (
   if (!isFolder) yield* onFile(path, () => requireFile(entry))
   const { rgPath } = yield* ripgrep
   const [folder, target] = isFolder ? [place.real, "./"] : [dirname(place.real), `./${basename(place.real)}`]
-  const rest = [...ignoreRules(policy, folder), ...args, "--glob=!.git", ...exclusions(place.fence, place.path), target]
+  const rules = isFolder && (yield* isIgnored(rgPath, policy, place)) ? ["--no-ignore"] : ignoreRules(policy, folder)
+  const rest = [...rules, ...args, "--glob=!.git", ...exclusions(place.fence, place.path), target]
   const run = (manner: ReadonlyArray<string>, bytes: number) =>
     capture(rgPath, [...always, ...manner, ...rest], { bytes, seconds, cwd: folder })
   const quick = effort.isParallel && isFolder ? sorted(yield* run(inParallel, maxParallelBytes)) : undefined

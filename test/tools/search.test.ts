@@ -99,6 +99,34 @@ it.scopedLive.each([true, false])("skips ignored files whatever the pattern (in 
   })
 )
 
+it.scopedLive.each([true, false])(
+  "skips nothing in an ignored folder that it starts in (in a repository: %s)",
+  (isRepository) =>
+    Effect.gen(function* () {
+      const { call, put, repository } = yield* makeWorld()
+      put(".gitignore", "node_modules\ndist\nlogs/*\nclones\n")
+      put(".venv/.gitignore", "*\n")
+      if (isRepository) repository()
+      repository("clones/[a] é")
+      put("clones/[a] é/.gitignore", "dist\n")
+      put("node_modules/x/README", "")
+      const found = {
+        "node_modules/x": "dist/a.js",
+        ".venv": "lib/a.js",
+        ".venv/lib": "a.js",
+        logs: "a.js",
+        "clones/[a] é/src": "a.js",
+        "app/[id] é/src": "a.js"
+      }
+      for (const [path, name] of Object.entries(found)) put(`${path}/${name}`, "needle")
+      for (const path of ["clones/[a] é/src", "app/[id] é/src"]) put(`${path}/dist/a.js`, "needle")
+      for (const [path, name] of Object.entries(found)) {
+        assert.strictEqual(yield* call("grep", { pattern: "needle", path }), `${path}/${name}:1:needle`)
+        assert.strictEqual(yield* call("glob", { pattern: "**/*.js", path }), `${path}/${name}`)
+      }
+    })
+)
+
 it.scopedLive("grep shows the match in a long line, and the column to read from", () =>
   Effect.gen(function* () {
     const { call, put } = yield* makeWorld()
