@@ -36,8 +36,17 @@ export interface Command extends Watcher {
 
 const shell = (script: string): Array<string> => [findProgram("bash") ?? "/bin/sh", "-c", "--", script]
 
-/** Nobody is at a terminal, so git takes its messages as they stand, and does not ask for a password. */
-const unattended = { GIT_EDITOR: "true", GIT_SEQUENCE_EDITOR: "true", GIT_TERMINAL_PROMPT: "0" }
+/**
+ * Nobody is at a terminal, so git takes its messages as they stand, and does not ask for a password. Nor does it start
+ * its upkeep, which would be killed with the command, and leave its lock and half a pack behind.
+ */
+const unattended = (env: NodeJS.ProcessEnv): NodeJS.ProcessEnv => ({
+  ...env,
+  GIT_EDITOR: "true",
+  GIT_SEQUENCE_EDITOR: "true",
+  GIT_TERMINAL_PROMPT: "0",
+  GIT_CONFIG_PARAMETERS: `'maintenance.auto=false' ${env.GIT_CONFIG_PARAMETERS ?? ""}`.trim()
+})
 
 const unfenced = ({ policy, script, cwd = policy.workspace }: Command, enforcer: Enforcer | undefined): Launch => {
   const holder =
@@ -47,17 +56,15 @@ const unfenced = ({ policy, script, cwd = policy.workspace }: Command, enforcer:
   return {
     argv: [...holder, ...shell(script)],
     cwd: policy.copy?.isBound ? "/" : cwd,
-    env: { ...process.env, ...unattended }
+    env: unattended(process.env)
   }
 }
 
-const fencedEnv = (policy: Policy): NodeJS.ProcessEnv => ({
-  ...passedEnv(policy),
-  ...unattended,
-  GOFLAGS: goFlags(passedEnv(policy), homedir()),
+const fencedEnv = (policy: Policy): NodeJS.ProcessEnv => {
+  const env = unattended(passedEnv(policy))
   // Offline, npm would retry for over a minute.
-  ...(hasNetwork(policy) ? {} : { npm_config_offline: "true" })
-})
+  return { ...env, GOFLAGS: goFlags(env, homedir()), ...(hasNetwork(policy) ? {} : { npm_config_offline: "true" }) }
+}
 
 const inBubblewrap = (
   { policy, script, cwd = policy.workspace, loopback }: Command,

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Predicate from "effect/Predicate"
 import * as Schedule from "effect/Schedule"
-import { maxSeconds, Seconds } from "../delegation/Arguments.ts"
+import { InvalidArguments, maxSeconds, Seconds } from "../delegation/Arguments.ts"
 import type { Convert } from "../delegation/aliases.ts"
 import { within } from "../delegation/within.ts"
 import type { Policy } from "../sandbox/Policy.ts"
@@ -35,7 +35,18 @@ const folderAt = (policy: Policy, path: string): Effect.Effect<string, ToolError
   )
 
 /** Each command has a shell of its own and sees no other's processes, so this one is carried out for it. */
-const killJob = /^\s*kill +(?:-\w+ +)?%(\d+)\s*$/
+const killJob = /^\s*kill +(?:-(\w+) +)?%(\d+)\s*$/
+
+/** `kill -0` only asks whether a job is running, and `kill -HUP` asks it to reload. */
+const stopSignal = /^((SIG)?(INT|TERM|KILL)|2|9|15)$/i
+
+const kill = ({ jobs }: ToolContext, id: number, signal = "TERM"): Effect.Effect<string, ToolError> =>
+  stopSignal.test(signal)
+    ? Effect.map(jobs.stop(id), () => jobs.news().trimEnd())
+    : new InvalidArguments({
+        field: "command",
+        problem: `a job can only be stopped, with kill %${id}. Any bash result says when one has ended`
+      })
 
 const leftBehind =
   "[What this command left running was killed. To keep a server up, call bash with background: true.]\n"
@@ -61,7 +72,7 @@ const execute = (
   const command = cwd === policy.workspace ? script : `cd ${quoted(shown(policy, cwd))} && ${script}`
   const ended = (exit_code: number | null) => witness({ kind: "command", command, exit_code })
   const onRefusal = (reason: string) => {
-    output.add(Buffer.from(`[${reason}.]\n`))
+    output.note(`[${reason}.]`)
     return witness({ kind: "refusal", tool: "bash", reason })
   }
   const run = Effect.uninterruptibleMask((restore) =>
@@ -132,9 +143,9 @@ export const bash: WorkTool = workTool(
     }
   },
   Effect.fnUntraced(function* ({ command, timeout_s, background, cwd: folder }, context) {
-    const { policy, jobs } = context
-    const job = killJob.exec(command)?.[1]
-    if (job !== undefined) return yield* Effect.map(jobs.stop(Number(job)), () => jobs.news().trimEnd())
+    const { policy } = context
+    const [, signal, job] = killJob.exec(command) ?? []
+    if (job !== undefined) return yield* kill(context, Number(job), signal)
     const cwd = folder === undefined ? policy.workspace : yield* folderAt(policy, folder)
     return yield* (background ? inBackground : inForeground)(context, command, cwd, timeout_s)
   })

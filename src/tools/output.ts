@@ -3,6 +3,8 @@ import { boundary } from "../delegation/text.ts"
 
 export interface Output {
   readonly add: (chunk: Buffer) => void
+  /** Adds a line of our own, after the last chunk. */
+  readonly note: (line: string) => void
   /** What was kept since the last call, ending in a newline unless it is empty. */
   readonly take: () => string
   /** The same, after the last chunk. */
@@ -40,6 +42,10 @@ export const makeOutput = (length = 30_000): Output => {
   return {
     take,
     add: (chunk) => append(decoder.write(chunk)),
+    note: (line) => {
+      append(decoder.end())
+      append(`${tail === "" || tail.endsWith("\n") ? "" : "\n"}${line}\n`)
+    },
     text: () => {
       append(decoder.end())
       return take()

@@ -1,6 +1,6 @@
 import { spawn, spawnSync } from "node:child_process"
 import { randomInt } from "node:crypto"
-import { existsSync } from "node:fs"
+import { chmodSync, existsSync } from "node:fs"
 import { assert, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
@@ -60,6 +60,39 @@ describeFenced("bash", () => {
     Effect.gen(function* () {
       const { bash } = yield* makeWorld()
       expect(yield* bash("git -c core.editor=vi var GIT_EDITOR")).toBe("true\n[exit code 0]")
+    })
+  )
+
+  it.scopedLive("starts none of git's upkeep, which would be killed half done", () =>
+    Effect.gen(function* () {
+      const { bash, repository, git, put, at } = yield* makeWorld()
+      repository()
+      for (const message of ["second", "third"]) {
+        git(".", "commit", "--allow-empty", "-m", message)
+        git(".", "repack")
+      }
+      git(".", "config", "gc.autoPackLimit", "1")
+      chmodSync(put(".git/hooks/pre-auto-gc", "#!/bin/sh\ntouch started; false"), 0o755)
+      for (const tier of ["workspace-write", "danger-full-access"] as const)
+        assert.strictEqual(yield* bash("git commit -q --allow-empty -m next", { tier }), "[exit code 0]")
+      assert.isFalse(existsSync(at("started")))
+    })
+  )
+
+  it.scopedLive("stops a job only at a signal that is meant to", () =>
+    Effect.gen(function* () {
+      const { call, bash, failure } = yield* makeWorld()
+      yield* call("bash", { command: "sleep 600", background: true })
+      for (const signal of ["0", "HUP", "STOP"])
+        expect(yield* failure("bash", { command: `kill -${signal} %1` })).toContain("can only be stopped")
+      expect(yield* bash("kill -SIGTERM %1")).toContain("Job 1 was stopped")
+    })
+  )
+
+  it.scopedLive("gives a refusal a line of its own", () =>
+    Effect.gen(function* () {
+      const { bash } = yield* makeWorld()
+      expect(yield* bash("touch .envrc; printf half")).toMatch(/^half\n\[\.envrc decides/)
     })
   )
 

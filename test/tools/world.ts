@@ -77,7 +77,11 @@ export const makeWorld = Effect.fnUntraced(function* (parent = "/var/tmp", layer
       .find(({ definition }) => definition.name === name)!
       .run(args, { policy: { ...policy, ...changes }, sandbox, seen, jobs, witness, track: (work) => work })
   const git = (folder: string, ...args: Array<string>) =>
-    execFileSync("git", args, { cwd: at(folder), encoding: "utf8", stdio: "pipe" }).trim()
+    execFileSync("git", ["-c", "maintenance.auto=false", ...args], {
+      cwd: at(folder),
+      encoding: "utf8",
+      stdio: "pipe"
+    }).trim()
 
   return {
     base,
