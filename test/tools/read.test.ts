@@ -89,7 +89,7 @@ it.scopedLive("shows all of a long line, in pages that join up", () =>
   })
 )
 
-it.scopedLive("names the path that was probably meant, unless it is hidden", () =>
+it.scoped("names the path that was probably meant, unless it is hidden", () =>
   Effect.gen(function* () {
     const { failure, put, stateHome } = yield* makeWorld()
     put("src/parser.ts", "")
