@@ -1,4 +1,5 @@
 import { homedir } from "node:os"
+import { relative } from "node:path"
 import * as Schema from "@effect/schema/Schema"
 import * as Effect from "effect/Effect"
 import { type Grant, grantedPaths } from "../delegation/Grant.ts"
@@ -51,6 +52,10 @@ export class WorkspaceRefused extends Schema.TaggedError<WorkspaceRefused>()("Wo
     return `The workspace ${this.workspace} ${this.problem}. ${this.remedy}.`
   }
 }
+
+/** A path as models and evidence name it: relative to the workspace when inside it. */
+export const shown = ({ workspace }: Policy, path: string): string =>
+  isWithin(path, workspace) ? relative(workspace, path) || "." : path
 
 /** The operator's files, which no fenced session may read or write. */
 export const ownFiles = ({ configFile, tokenFile }: Policy): ReadonlyArray<string> =>

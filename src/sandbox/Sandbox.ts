@@ -28,8 +28,8 @@ export interface Command extends Watcher {
   readonly script: string
   /** Where it is without the network, it joins this one, and does not get its own. */
   readonly loopback?: Loopback | undefined
-  /** The real path to start in, as the command sees it. The default is the workspace. */
-  readonly cwd?: string | undefined
+  /** The real path to start in, as the command sees it. */
+  readonly cwd: string
   /** Hears, once the command has ended, of each thing that the fence stopped or put back, and what to do about it. */
   readonly onRefusal: (reason: string) => Effect.Effect<void>
 }
@@ -48,7 +48,7 @@ const unattended = (env: NodeJS.ProcessEnv): NodeJS.ProcessEnv => ({
   GIT_CONFIG_PARAMETERS: `'maintenance.auto=false' ${env.GIT_CONFIG_PARAMETERS ?? ""}`.trim()
 })
 
-const unfenced = ({ policy, script, cwd = policy.workspace }: Command, enforcer: Enforcer | undefined): Launch => {
+const unfenced = ({ policy, script, cwd }: Command, enforcer: Enforcer | undefined): Launch => {
   const holder =
     enforcer?.name === "bubblewrap"
       ? [enforcer.path, ...reportNamespace, "--chdir", cwd, ...unfencedArguments(openFence(policy))]
@@ -66,11 +66,7 @@ const fencedEnv = (policy: Policy): NodeJS.ProcessEnv => {
   return { ...env, GOFLAGS: goFlags(env, homedir()), ...(hasNetwork(policy) ? {} : { npm_config_offline: "true" }) }
 }
 
-const inBubblewrap = (
-  { policy, script, cwd = policy.workspace, loopback }: Command,
-  enforcer: Enforcer,
-  fence: Fence
-): Launch => {
+const inBubblewrap = ({ policy, script, cwd, loopback }: Command, enforcer: Enforcer, fence: Fence): Launch => {
   const { path, hasOverlays, landlock } = enforcer
   const network = hasNetwork(policy)
   const masked = { ...fence, zones: ordered([...fence.zones, ...socketMasks(landlock, policy, fence)]) }
@@ -84,7 +80,7 @@ const inBubblewrap = (
   }
 }
 
-const inSeatbelt = ({ policy, script, cwd = policy.workspace }: Command, enforcer: Enforcer, fence: Fence): Launch => {
+const inSeatbelt = ({ policy, script, cwd }: Command, enforcer: Enforcer, fence: Fence): Launch => {
   const sockets = [policy.scratch, ...socketsGranted(policy)]
   return {
     argv: [enforcer.path, ...seatbeltArguments(fence, hasNetwork(policy), sockets), ...shell(script)],
@@ -105,7 +101,7 @@ const make = Effect.fnUntraced(function* (folders: ReadonlyArray<string>) {
   }, Effect.scoped)
 
   const runFenced = Effect.fnUntraced(function* (command: Command) {
-    const { policy, script, cwd = policy.workspace, onOutput, onRefusal } = command
+    const { policy, script, cwd, onOutput, onRefusal } = command
     const found = yield* enforcer
     const fence = yield* fenceOf(policy)
     yield* guard(fence, (path) =>
@@ -152,7 +148,7 @@ export class Sandbox extends Context.Tag("effect-subagent/Sandbox")<
   {
     /** Found and tried on first use, once. */
     readonly enforcer: Effect.Effect<Enforcer, NoEnforcer>
-    /** Runs a shell script in the workspace, to its exit code. However it ends, its processes are dead by then. */
+    /** Runs a shell script to its exit code. However it ends, its processes are dead by then. */
     readonly run: (command: Command) => Effect.Effect<number, NoEnforcer | SandboxFailed>
     /** What commands need in order to reach each other, if they would otherwise each have a network of their own. */
     readonly loopbackFor: (

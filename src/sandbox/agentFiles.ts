@@ -1,7 +1,6 @@
 import { lstatSync } from "node:fs"
 import { basename, join } from "node:path"
-import * as Either from "effect/Either"
-import { entriesOf, entryAt, realOrSame } from "./paths.ts"
+import { entriesOf, entryAt, orUndefined, realOrSame } from "./paths.ts"
 
 /** Files and folders that give an agent or an editor permissions, or commands to run unasked. */
 const names: ReadonlyArray<string> = `
@@ -85,13 +84,13 @@ export const survey = (workspace: string): Survey => {
   const agentFiles: Array<AgentFile> = []
   const nestedRepositories: Array<string> = []
   for (const folder of queue) {
-    const listing = Either.getOrUndefined(Either.try(() => list(folder, known?.get(folder))))
+    const listing = orUndefined(() => list(folder, known?.get(folder)))
     if (listing === undefined) continue
     listings.set(folder, listing)
     for (const inner of listing.folders) queue.push(inner)
     if (listing.isRepository && folder !== workspace) nestedRepositories.push(join(folder, ".git"))
     for (const path of listing.candidates.map((name) => join(folder, name))) {
-      if (Either.getOrUndefined(Either.try(() => entryAt(path)))) agentFiles.push({ path, folder })
+      if (orUndefined(() => entryAt(path))) agentFiles.push({ path, folder })
     }
   }
   remembered.delete(workspace)

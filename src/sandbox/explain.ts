@@ -1,12 +1,11 @@
 import { existsSync } from "node:fs"
 import { homedir } from "node:os"
 import { basename, relative, resolve } from "node:path"
-import * as Either from "effect/Either"
 import { clip } from "../delegation/text.ts"
 import { passedEnv } from "./environment.ts"
 import { type Fence, isGuarded, locate, type Place } from "./Fence.ts"
-import { hasNetwork, type Policy } from "./Policy.ts"
-import { entryAt, isWithin } from "./paths.ts"
+import { hasNetwork, type Policy, shown } from "./Policy.ts"
+import { entryAt, isWithin, orUndefined } from "./paths.ts"
 import { inCopy } from "./privateCopy.ts"
 import { kernelFolders } from "./zones.ts"
 
@@ -71,14 +70,10 @@ const placesIn = ({ fence, cwd }: Ended, text: string): Array<Place> =>
     .slice(0, maxWords)
     .flatMap((word) => {
       const path = word.replace(/^(~|\$HOME|\$\{HOME\})(?=\/)/, homedir).replace(/(?<=\w)\.$/, "")
-      return Either.match(
-        Either.try(() => locate(fence, resolve(cwd, path))),
-        { onLeft: () => [], onRight: (place) => [place] }
-      )
+      return orUndefined(() => locate(fence, resolve(cwd, path))) ?? []
     })
 
-const shown = ({ policy: { workspace } }: Ended, { path }: Place): string =>
-  clip(isWithin(path, workspace) ? relative(workspace, path) || "." : path, 200)
+const nameOf = ({ policy }: Ended, { path }: Place): string => clip(shown(policy, path), 200)
 
 /** Why a session may not write at a place that it can see, and what to do. */
 export const whyReadOnly = (policy: Policy, fence: Fence, path: string): string => {
@@ -109,7 +104,7 @@ const refusedWrites = (ended: Ended, lines: ReadonlyArray<string>): Array<string
   if (named.length === 0 && !refused.some((line) => /read-only|EROFS/i.test(line))) return []
   if (named.length === 0) return [`The sandbox refused a write: ${whyReadOnly(policy, fence, "/")}`]
   return named.map(
-    (place) => `The sandbox refused a write to ${shown(ended, place)}: ${whyReadOnly(policy, fence, place.path)}`
+    (place) => `The sandbox refused a write to ${nameOf(ended, place)}: ${whyReadOnly(policy, fence, place.path)}`
   )
 }
 
@@ -134,7 +129,7 @@ const outOfReach = (ended: Ended, lines: ReadonlyArray<string>): Array<string> =
     .flatMap((place) => {
       if (entryAt(place.path)?.isSocket() && !isWithin(place.path, policy.scratch)) {
         return [
-          `The sandbox keeps the socket ${shown(ended, place)} out of reach. Start your own server, or ask the user to add it to write_paths`
+          `The sandbox keeps the socket ${nameOf(ended, place)} out of reach. Start your own server, or ask the user to add it to write_paths`
         ]
       }
       // A folder on the way to something visible is there, though with little in it.
@@ -144,7 +139,7 @@ const outOfReach = (ended: Ended, lines: ReadonlyArray<string>): Array<string> =
           ? !fence.zones.some(({ path }) => path !== place.path && isWithin(path, place.path))
           : inCopy(policy.copy, place.path) === place.path && !existsSync(place.real)
       return isMissing
-        ? [`The sandbox hides ${shown(ended, place)}. Do without it, or ask the user to add it to read_paths`]
+        ? [`The sandbox hides ${nameOf(ended, place)}. Do without it, or ask the user to add it to read_paths`]
         : []
     })
     .slice(0, 3)

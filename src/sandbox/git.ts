@@ -2,9 +2,8 @@ import { existsSync, readdirSync, readFileSync, statSync } from "node:fs"
 import { homedir } from "node:os"
 import { basename, dirname, join, resolve } from "node:path"
 import * as Effect from "effect/Effect"
-import * as Either from "effect/Either"
 import type { Policy } from "./Policy.ts"
-import { ancestors, entryAt, isWithin, realOrSame } from "./paths.ts"
+import { ancestors, entryAt, isWithin, orUndefined, realOrSame } from "./paths.ts"
 import { attempt, capture, findProgram, SandboxFailed } from "./programs.ts"
 
 /** The repository that a workspace belongs to. */
@@ -90,11 +89,8 @@ const inCommon = (common: string): Array<Guarded> => [
 export const guardedInNested = ({ scratch }: Policy, gitDirs: ReadonlyArray<string>): Array<Guarded> => {
   const began = entryAt(scratch)?.birthtimeMs || Infinity
   // One that is closed to us is closed to commands too.
-  return gitDirs.flatMap((gitDir) =>
-    Either.getOrElse(
-      Either.try(() => (statSync(gitDir).birthtimeMs <= began ? inCommon(gitDir) : [])),
-      () => []
-    )
+  return gitDirs.flatMap(
+    (gitDir) => orUndefined(() => (statSync(gitDir).birthtimeMs <= began ? inCommon(gitDir) : [])) ?? []
   )
 }
 

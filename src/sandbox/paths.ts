@@ -3,6 +3,9 @@ import { dirname, join } from "node:path"
 import * as Either from "effect/Either"
 import { codeOf } from "../delegation/text.ts"
 
+/** What `work` gives, unless it throws. */
+export const orUndefined = <A>(work: () => A): A | undefined => Either.getOrUndefined(Either.try(work))
+
 /** macOS finds `.GIT` when asked for `.git`, so paths are compared the way its disks compare them. */
 const fold = process.platform === "darwin" ? (path: string) => path.normalize().toLowerCase() : (path: string) => path
 
@@ -28,16 +31,17 @@ export const entryAt = (path: string): Stats | undefined => {
 
 /** What is in a folder. Anything that cannot be listed is empty. */
 export const entriesOf = (folder: string): Array<Dirent> =>
-  Either.getOrElse(
-    Either.try(() => readdirSync(folder, { withFileTypes: true })),
-    () => []
-  )
+  orUndefined(() => readdirSync(folder, { withFileTypes: true })) ?? []
 
 /** The target of the symbolic link at `path`, if it is one. */
 export const linkAt = (path: string): string | undefined =>
   entryAt(path)?.isSymbolicLink() ? readlinkSync(path) : undefined
 
 export const realOrSame = (path: string): string => (existsSync(path) ? realpathSync.native(path) : path)
+
+/** The real paths of those that exist. */
+export const existing = (paths: ReadonlyArray<string>): Array<string> =>
+  paths.flatMap((path) => (existsSync(path) ? [realpathSync.native(path)] : []))
 
 const maxLinks = 40
 
@@ -66,5 +70,4 @@ export const follow = (
 }
 
 /** `follow`, for a path that may go in circles or through a folder that is closed to us. */
-export const walk = (path: string): ReturnType<typeof follow> | undefined =>
-  Either.getOrUndefined(Either.try(() => follow(path)))
+export const walk = (path: string): ReturnType<typeof follow> | undefined => orUndefined(() => follow(path))

@@ -1,8 +1,7 @@
 import { createHash, randomUUID } from "node:crypto"
 import { existsSync, mkdirSync, readFileSync, renameSync, statSync, writeFileSync } from "node:fs"
 import { basename, dirname, join } from "node:path"
-import * as Either from "effect/Either"
-import { entriesOf, entryAt } from "./paths.ts"
+import { entriesOf, entryAt, orUndefined } from "./paths.ts"
 
 /** In the home. They stay hidden when the operator opens a folder around them. */
 export const credentials: ReadonlyArray<string> = [
@@ -55,12 +54,10 @@ const maxSettingsBytes = 1 << 20
 
 /** The bytes of a settings file, one to a character. Anything but a small plain file that we may read has none. */
 export const settingsText = (path: string): string | undefined =>
-  Either.getOrUndefined(
-    Either.try(() => {
-      const entry = statSync(path)
-      return entry.isFile() && entry.size <= maxSettingsBytes ? readFileSync(path, "latin1") : undefined
-    })
-  )
+  orUndefined(() => {
+    const entry = statSync(path)
+    return entry.isFile() && entry.size <= maxSettingsBytes ? readFileSync(path, "latin1") : undefined
+  })
 
 const secretEntry =
   /(_auth|authident|authorization|token|password|passwd|passphrase|pass|secret|api[_-]?key|extraheader|\bkey)["']?\s*[=:]/i

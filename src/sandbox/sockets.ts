@@ -1,10 +1,9 @@
 import { readFileSync } from "node:fs"
 import { resolve } from "node:path"
 import * as Effect from "effect/Effect"
-import * as Either from "effect/Either"
 import { type Fence, locate } from "./Fence.ts"
 import type { Policy } from "./Policy.ts"
-import { entryAt, isWithin, realOrSame } from "./paths.ts"
+import { entryAt, isWithin, orUndefined, realOrSame } from "./paths.ts"
 import { capture, findProgram } from "./programs.ts"
 import { hidden, type Zone } from "./zones.ts"
 
@@ -62,22 +61,16 @@ export const socketShield = (landlock: Landlock | undefined, policy: Policy): Ar
  */
 export const socketMasks = (landlock: Landlock | undefined, policy: Policy, fence: Fence): Array<Zone> => {
   if (landlock !== undefined && landlock.version >= since.paths) return []
-  const table = Either.getOrElse(
-    Either.try(() => readFileSync("/proc/net/unix", "utf8")),
-    () => ""
-  )
+  const table = orUndefined(() => readFileSync("/proc/net/unix", "utf8")) ?? ""
   // The table has each path as its server gave it, and a relative one most likely starts at the workspace.
   const names = new Set([...table.matchAll(/^\w+:(?: +\w+){6} ([^@\n].*)$/gm)].map(([, name = ""]) => name))
+  const isInView = (path: string) => {
+    const { real, access } = locate(fence, path)
+    return access !== "hidden" && real === path && entryAt(path)?.isSocket()
+  }
+  const granted = socketsGranted(policy)
   return [...names]
     .map((name) => realOrSame(resolve(policy.workspace, name)))
-    .filter((path) => {
-      const isInView = () => {
-        const { real, access } = locate(fence, path)
-        return access !== "hidden" && real === path && entryAt(path)?.isSocket()
-      }
-      return (
-        !socketsGranted(policy).some((place) => isWithin(path, place)) && Either.getOrUndefined(Either.try(isInView))
-      )
-    })
+    .filter((path) => !granted.some((place) => isWithin(path, place)) && orUndefined(() => isInView(path)))
     .map(hidden)
 }

@@ -5,7 +5,7 @@ import { grantedPaths } from "../delegation/Grant.ts"
 import { passedEnv } from "./environment.ts"
 import type { Repository } from "./git.ts"
 import { hasNetwork, ownFiles, type Policy } from "./Policy.ts"
-import { entryAt, isWithin, linkAt, realOrSame, walk } from "./paths.ts"
+import { entryAt, existing, isWithin, linkAt, realOrSame, walk } from "./paths.ts"
 import { cleanCopy, credentials, settingsText, systemSecrets } from "./secrets.ts"
 import { needsOf, notSystem } from "./toolchains.ts"
 
@@ -69,7 +69,7 @@ const toolZones = (policy: Policy, home: string, writable: ReadonlyArray<string>
     [...new Set(paths)].filter(isTrusted).flatMap((path) => reach(path, zoneFor))
   const ours = (kind: string, path: string): string => join(policy.caches, kind, path.replaceAll("/", "%"))
   const { programs, settings, caches, toolHomes, indexes } = needsOf(passedEnv(policy), homedir(), isTrusted)
-  const copied = indexes.filter(existsSync).map(realOrSame)
+  const copied = existing(indexes)
   const ownFolder = (path: string): Zone => {
     const seeds = copied.filter((file) => dirname(file) === path)
     return { path, access: "write", source: ours("homes", path), seeds }
@@ -177,14 +177,12 @@ export const zonesOf = (
   ])
   const granted = grantedZones(policy, writable).filter(({ path }) => !isWithin(path, stateHome))
   const opened = ordered([...listed, ...granted])
-  const secrets = [...credentials.map((name) => join(home, name)), ...systemSecrets()]
-    .filter(existsSync)
-    .map(realOrSame)
-    .filter((path) => !granted.some((zone) => zone.path === path))
+  const isGranted = (path: string) => granted.some((zone) => zone.path === path)
+  const secrets = existing([...credentials.map((name) => join(home, name)), ...systemSecrets()])
   const isInView = (path: string) => zoneAt(opened, path).access !== "hidden" && !zoneAt(opened, path).source
   return settled([
     ...opened,
-    ...[...secrets, ...ownFiles(policy).filter(existsSync).map(realOrSame)].filter(isInView).map(hidden),
+    ...[...secrets.filter((path) => !isGranted(path)), ...existing(ownFiles(policy))].filter(isInView).map(hidden),
     ...[...kernelFolders, stateHome].map(hidden),
     ...[...policy.scratchesAbove, policy.scratchesBelow].map(readable),
     ...(canRedirect

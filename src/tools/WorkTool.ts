@@ -1,7 +1,6 @@
 import { realpathSync } from "node:fs"
 import * as Schema from "@effect/schema/Schema"
 import * as Effect from "effect/Effect"
-import * as Either from "effect/Either"
 import * as Exit from "effect/Exit"
 import { argumentsOf, type Dialect } from "../delegation/Arguments.ts"
 import type { Fact } from "../delegation/Evidence.ts"
@@ -9,6 +8,7 @@ import type { Image } from "../delegation/Message.ts"
 import type { ToolDefinition } from "../delegation/Tool.ts"
 import type { SnapshotFailed } from "../delegation/Workspace.ts"
 import type { Policy } from "../sandbox/Policy.ts"
+import { orUndefined } from "../sandbox/paths.ts"
 import type { Sandbox } from "../sandbox/Sandbox.ts"
 import { type ToolError, WorkspaceMissing } from "./errors.ts"
 import type { Jobs } from "./Jobs.ts"
@@ -58,7 +58,7 @@ export const SystemText = (limit: number, description?: string): Schema.Schema<s
     Schema.annotations({ jsonSchema: { type: "string", description } })
   )
 
-export const maxPathLength = 4096
+export const Path: Schema.Schema<string> = SystemText(4096)
 
 export const fileAliases: ReadonlyArray<string> = ["file_path", "absolute_path", "target_file", "file", "filename"]
 
@@ -72,8 +72,7 @@ export const folderAliases: ReadonlyArray<string> = [
 ]
 
 /** A workspace that has become a link is as good as gone: the fence would be built around somewhere else. */
-const isInPlace = (workspace: string): boolean =>
-  Either.getOrUndefined(Either.try(() => realpathSync.native(workspace))) === workspace
+const isInPlace = (workspace: string): boolean => orUndefined(() => realpathSync.native(workspace)) === workspace
 
 /** A tool that decodes its arguments, needs its workspace, and reports its refusals. */
 export const workTool = <A, I>(

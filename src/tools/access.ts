@@ -1,19 +1,13 @@
 import { homedir } from "node:os"
-import { relative } from "node:path"
 import * as Effect from "effect/Effect"
 import { constVoid } from "effect/Function"
 import { whyReadOnly } from "../sandbox/explain.ts"
 import { type Fence, fenceForReading, fenceOf, locate, type Place } from "../sandbox/Fence.ts"
 import type { Policy } from "../sandbox/Policy.ts"
 import { isWithin } from "../sandbox/paths.ts"
-import type { Extent } from "../sandbox/zones.ts"
-import { zoneAt } from "../sandbox/zones.ts"
+import { type Extent, zoneAt } from "../sandbox/zones.ts"
 import { AccessRefused, type ToolError } from "./errors.ts"
 import { onFile } from "./files.ts"
-
-/** A path as models and evidence name it: relative to the workspace when inside it. */
-export const shown = ({ workspace }: Policy, path: string): string =>
-  isWithin(path, workspace) ? relative(workspace, path) || "." : path
 
 /** Not normalised, because what `..` means depends on the links before it. */
 export const absolute = ({ workspace }: Policy, path: string): string =>

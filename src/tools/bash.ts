@@ -7,13 +7,13 @@ import * as Schedule from "effect/Schedule"
 import { InvalidArguments, maxSeconds, Seconds } from "../delegation/Arguments.ts"
 import type { Convert } from "../delegation/aliases.ts"
 import { within } from "../delegation/within.ts"
-import type { Policy } from "../sandbox/Policy.ts"
+import { type Policy, shown } from "../sandbox/Policy.ts"
 import type { Command } from "../sandbox/Sandbox.ts"
-import { readable, shown } from "./access.ts"
+import { readable } from "./access.ts"
 import { CommandTimedOut, type ToolError } from "./errors.ts"
 import { onFile, requireFolder } from "./files.ts"
 import { makeOutput, type Output } from "./output.ts"
-import { folderAliases, maxPathLength, SystemText, type ToolContext, type WorkTool, workTool } from "./WorkTool.ts"
+import { folderAliases, Path, SystemText, type ToolContext, type WorkTool, workTool } from "./WorkTool.ts"
 
 const defaultSeconds = 120
 
@@ -132,7 +132,7 @@ export const bash: WorkTool = workTool(
     command: SystemText(maxCommandLength),
     timeout_s: Schema.optional(Seconds(`Default ${defaultSeconds}`)),
     background: Schema.optional(Schema.Boolean.annotations({ description: "For a server" })),
-    cwd: Schema.optional(SystemText(maxPathLength))
+    cwd: Schema.optional(Path)
   }),
   {
     unlisted: ["cwd"],

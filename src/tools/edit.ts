@@ -3,14 +3,14 @@ import * as Schema from "@effect/schema/Schema"
 import { requireOwnText } from "./content.ts"
 import { loadText, maxFileBytes } from "./files.ts"
 import { splice } from "./splice.ts"
-import { fileAliases, maxPathLength, SystemText, type WorkTool, workTool } from "./WorkTool.ts"
+import { fileAliases, Path, SystemText, type WorkTool, workTool } from "./WorkTool.ts"
 import { change } from "./write.ts"
 
 export const edit: WorkTool = workTool(
   "edit",
   "Replace one exact piece of text in a file. Read the file first.",
   Schema.Struct({
-    path: SystemText(maxPathLength),
+    path: Path,
     old: SystemText(maxFileBytes, "Unique, without line numbers"),
     new: Schema.String,
     replace_all: Schema.optional(Schema.Boolean)

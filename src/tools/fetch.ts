@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import { InvalidArguments, Whole } from "../delegation/Arguments.ts"
 import { boundary, clip, codeOf, messageOf } from "../delegation/text.ts"
 import { within } from "../delegation/within.ts"
+import { orUndefined } from "../sandbox/paths.ts"
 import { type Download, download, type ProxyVariables } from "./download.ts"
 import { CallFailed } from "./errors.ts"
 import { SystemText, type WorkTool, witnessed, workTool } from "./WorkTool.ts"
@@ -12,7 +13,8 @@ const pageLength = 30_000
 const maxUrlLength = 8192
 
 const textOf = async ({ url, contentType, body }: Download, signal: AbortSignal): Promise<string> => {
-  const text = new TextDecoder(/charset="?([\w-]+)/i.exec(contentType)?.[1]).decode(body)
+  const named = orUndefined(() => new TextDecoder(/charset="?([\w-]+)/i.exec(contentType)?.[1]))
+  const text = (named ?? new TextDecoder()).decode(body)
   if (text.includes("\0")) throw new Error(`it is not text (${clip(contentType, 100)}). Save it with bash`)
   return /html/i.test(contentType) ? (await import("./html.ts")).htmlAsText(text, url, signal) : text
 }

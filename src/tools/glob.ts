@@ -1,7 +1,7 @@
 import * as Schema from "@effect/schema/Schema"
 import * as Effect from "effect/Effect"
 import { maxPatternLength, report, search, splitGlob } from "./search.ts"
-import { folderAliases, maxPathLength, SystemText, type WorkTool, workTool } from "./WorkTool.ts"
+import { folderAliases, Path, SystemText, type WorkTool, workTool } from "./WorkTool.ts"
 
 /** Enough for the names of about a million files. */
 const listingBytes = 64 * 1024 * 1024
@@ -9,7 +9,7 @@ const listingBytes = 64 * 1024 * 1024
 export const glob: WorkTool = workTool(
   "glob",
   "List files whose path matches a pattern, such as src/**/*.ts.",
-  Schema.Struct({ pattern: SystemText(maxPatternLength), path: Schema.optional(SystemText(maxPathLength)) }),
+  Schema.Struct({ pattern: SystemText(maxPatternLength), path: Schema.optional(Path) }),
   { unlisted: ["path"], aliases: { pattern: ["glob", "glob_pattern"], path: folderAliases } },
   Effect.fnUntraced(function* ({ pattern, path }, { policy }) {
     const [folder, rest] = splitGlob(path, pattern)

@@ -5,9 +5,10 @@ import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import { InvalidArguments, Whole } from "../delegation/Arguments.ts"
 import type { Convert } from "../delegation/aliases.ts"
+import { orUndefined } from "../sandbox/paths.ts"
 import { openFile, readAt, requireText } from "./files.ts"
 import { maxPatternLength, report, search, splitGlob } from "./search.ts"
-import { fileAliases, folderAliases, maxPathLength, SystemText, type WorkTool, workTool } from "./WorkTool.ts"
+import { fileAliases, folderAliases, Path, SystemText, type WorkTool, workTool } from "./WorkTool.ts"
 
 const maxColumns = 300
 
@@ -52,11 +53,9 @@ const render = (folder: string, found: string): string => {
   const [, line, column, offset, text] = match.exec(rest) ?? []
   if (text === undefined) return `${path}-${rest.replace(neighbour, "$1-")}`
   if (!cutNote.test(text)) return `${path}:${line}:${text}`
-  const around = Either.try(() => textAround(join(folder, path), Number(offset), Number(column)))
-  return `${path}:${line}:${Either.match(around, {
-    onLeft: () => text,
-    onRight: (part) => `${part} [rest of long line omitted; the match is at column ${column}]`
-  })}`
+  const part = orUndefined(() => textAround(join(folder, path), Number(offset), Number(column)))
+  if (part === undefined) return `${path}:${line}:${text}`
+  return `${path}:${line}:${part} [rest of long line omitted; the match is at column ${column}]`
 }
 
 const Pattern = SystemText(maxPatternLength)
@@ -105,7 +104,7 @@ export const grep: WorkTool = workTool(
   "Search file contents, skipping git-ignored files.",
   Schema.Struct({
     pattern: SystemText(maxPatternLength, "Regex; start with (?i) to ignore case"),
-    path: Schema.optional(SystemText(maxPathLength)),
+    path: Schema.optional(Path),
     ...options
   }),
   {

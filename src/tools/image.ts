@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
-import * as Either from "effect/Either"
 import type { Image } from "../delegation/Message.ts"
+import { orUndefined } from "../sandbox/paths.ts"
 import type { FileFailed } from "./errors.ts"
 import { onFile, readAt } from "./files.ts"
 
@@ -32,7 +32,7 @@ export const loadImage = (path: string, fd: number, size: number, type: string):
       onFile(path, () => {
         if (size > maxBytes) throw new Error(`it has ${size} bytes and an image may have ${maxBytes}. ${shrink}`)
         const bytes = readAt(fd, 0, size)
-        const { width, height } = Either.getOrUndefined(Either.try(() => imageMeta(bytes))) ?? {}
+        const { width, height } = orUndefined(() => imageMeta(bytes)) ?? {}
         if (!width || !height) throw new Error("it is a damaged image")
         if (Math.max(width, height) > maxSide) {
           throw new Error(`it is ${width}x${height} and an image may have ${maxSide} pixels a side. ${shrink}`)

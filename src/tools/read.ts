@@ -6,7 +6,7 @@ import { InvalidArguments, Whole } from "../delegation/Arguments.ts"
 import { readable } from "./access.ts"
 import { fileFailed, onFile, openFile, readAt, requireText, startOfCharacter } from "./files.ts"
 import { imageTypeOf, loadImage } from "./image.ts"
-import { fileAliases, maxPathLength, SystemText, type WorkTool, workTool } from "./WorkTool.ts"
+import { fileAliases, Path, type WorkTool, workTool } from "./WorkTool.ts"
 
 const defaultLines = 2000
 const pageBytes = 50_000
@@ -83,7 +83,7 @@ export const read: WorkTool = workTool(
   "read",
   "Read a file as numbered lines, or an image.",
   Schema.Struct({
-    path: SystemText(maxPathLength),
+    path: Path,
     offset: Schema.optional(Whole(0, "First line, from 1")),
     limit: Schema.optional(Whole(1, "Most lines")),
     column: Schema.optional(Whole(0)),

@@ -1,14 +1,15 @@
 import * as Schema from "@effect/schema/Schema"
 import * as Effect from "effect/Effect"
+import { shown } from "../sandbox/Policy.ts"
 import { entryAt } from "../sandbox/paths.ts"
 import { asSeen } from "../sandbox/privateCopy.ts"
-import { shown, writable } from "./access.ts"
+import { writable } from "./access.ts"
 import { savedLike } from "./content.ts"
 import type { ToolError } from "./errors.ts"
 import { loadText, onFile, replaceFile } from "./files.ts"
 import { lineAt } from "./nearMiss.ts"
 import type { Knowledge } from "./Seen.ts"
-import { fileAliases, maxPathLength, SystemText, type ToolContext, type WorkTool, workTool } from "./WorkTool.ts"
+import { fileAliases, Path, type ToolContext, type WorkTool, workTool } from "./WorkTool.ts"
 
 /** What a file is to become. */
 export interface Plan {
@@ -50,7 +51,7 @@ const whyUnknown = (knowledge: Exclude<Knowledge, "whole">, file: Buffer): strin
 export const write: WorkTool = workTool(
   "write",
   "Create a file and its folders, or replace one that you have read.",
-  Schema.Struct({ path: SystemText(maxPathLength), content: Schema.String }),
+  Schema.Struct({ path: Path, content: Schema.String }),
   { aliases: { path: fileAliases, content: ["contents", "file_text", "text"] } },
   ({ path, content }, context) =>
     change(path, context, (real) => {

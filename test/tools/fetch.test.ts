@@ -19,6 +19,7 @@ const pages: Record<string, (response: ServerResponse) => unknown> = {
   ),
   "/moved": (response) => response.writeHead(302, { location: "/docs/page" }).end(),
   "/latin": typed("text/plain; charset=ISO-8859-1", Buffer.from("café", "latin1")),
+  "/unknown": typed("text/plain; charset=utf8mb4", "café"),
   "/long": typed("text/plain", long),
   "/loop": (response) => response.writeHead(302, { location: "/loop" }).end(),
   "/file": (response) => response.writeHead(302, { location: "file:///nothing" }).end(),
@@ -38,7 +39,7 @@ it.scopedLive("gives a page as text, with links that can be followed", () =>
       `[Redirected to ${origin}/docs/page]\n# Title\nA & B [${origin}/docs/next]\n- one\n- two\nif (a)\n  b\n| 1 | | 2`
     )
     expect(facts).toEqual([{ kind: "call", tool: "fetch", input: `${origin}/moved`, ok: true }])
-    expect(yield* call("fetch", { url: `${origin}/latin` })).toBe("café")
+    for (const path of ["latin", "unknown"]) expect(yield* call("fetch", { url: `${origin}/${path}` })).toBe("café")
     const [first, offset] = (yield* call("fetch", { url: `${origin}/long` })).split(/\n\[More follows\D+(\d+)/)
     expect(first + (yield* call("fetch", { url: `${origin}/long`, offset }))).toBe(long)
   })
