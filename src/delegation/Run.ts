@@ -60,6 +60,7 @@ export class Run<B extends Branch = Branch> implements RunningTurn {
   questions = 0
   verify: Verification | undefined
   merge: Merge | undefined
+  isMerging = false
   /** Ends at its answer, without waiting for the workers that it started in the background. */
   leavesBackground = false
   activity = "starting"

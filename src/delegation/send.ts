@@ -137,10 +137,12 @@ export const steer: (asker: Caller, input: unknown) => Effect.Effect<Sent, SendE
   // A worker has only the one turn, so nobody could stop or hear from a run that outlived it.
   const caller =
     parent === tree.journal.root ? tree.outside : tree.runsOf((run) => run.branch === parent && run.isOpen)[0]?.caller
-  if (caller === undefined) {
-    return yield* new NotPermitted({
+  const tooLate = () =>
+    new NotPermitted({
       reason: `The parent of ${row.id} has finished, so it takes no messages. Delegate the job again.`
     })
-  }
-  return yield* tree.request(caller, () => post(caller, userAddress, { ...args, to: row.id }))
+  if (caller === undefined) return yield* tooLate()
+  return yield* tree.request<Sent, SendError>(caller, () =>
+    caller.run?.isMerging ? tooLate() : post(caller, userAddress, { ...args, to: row.id })
+  )
 })

@@ -101,6 +101,14 @@ const prepare = Effect.fnUntraced(function* (transaction: Transaction, { stop }:
   return failure ?? (isFinished ? undefined : "hold")
 })
 
+/** Gives the remark on late mail, or else keeps a person from starting another turn in the copy. */
+const beginMerge = (conversation: Conversation, answer: Answer): Effect.Effect<UserMessage | undefined> =>
+  conversation.run.tree.atomically(() => {
+    const late = lateMail(conversation, answer)
+    conversation.run.isMerging = late === undefined
+    return Effect.succeed(late)
+  })
+
 const mergeWhenCurrent = Effect.fnUntraced(function* <A>(
   transaction: Transaction,
   copy: Copy,
@@ -111,7 +119,7 @@ const mergeWhenCurrent = Effect.fnUntraced(function* <A>(
   const { run, conversation } = transaction
   const options = { exact: run.branch.row.verify !== undefined, by: [...(run.owner?.trail ?? []), run.turnId] }
   for (let [obstacle, rechecks] = [first, 0]; ; rechecks++) {
-    const remark = typeof obstacle === "object" ? obstacle : lateMail(conversation, answer)
+    const remark = typeof obstacle === "object" ? obstacle : yield* beginMerge(conversation, answer)
     if (remark !== undefined) return Either.left(remark)
     const ending = obstacle === "hold" || rechecks > maxRechecks ? copy.hold : copy.merge(options)
     // Once a change has been applied its answer stands, whatever stops the turn meanwhile.
@@ -124,6 +132,7 @@ const mergeWhenCurrent = Effect.fnUntraced(function* <A>(
       })
     )
     if (concluded !== undefined) return concluded
+    run.isMerging = false
     obstacle = yield* prepare(transaction, answer, true)
   }
 })

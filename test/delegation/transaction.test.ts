@@ -8,7 +8,7 @@ import { call, delegating, echo, makePuppets, quiesce } from "./harness.ts"
 
 /** A workspace that only counts its versions, and a log of what was done to it. Each worker edits the file `f`. */
 const setUp = Effect.fnUntraced(function* (script: Partial<HostScript> = {}, options: DelegationOptions = {}) {
-  const world = { version: 0, conflicts: 0, log: [] as Array<string> }
+  const world = { version: 0, conflicts: 0, log: [] as Array<string>, merging: Effect.void }
   const did = (status: Merged["status"], conflicts: Array<string> = []): Merged => {
     world.log.push(status)
     if (status === "applied") world.version++
@@ -29,7 +29,7 @@ const setUp = Effect.fnUntraced(function* (script: Partial<HostScript> = {}, opt
               return (conflicts = world.conflicts-- > 0 ? ["f"] : [])
             }),
             merge: ({ exact }) =>
-              Effect.sync(() =>
+              Effect.map(world.merging, () =>
                 world.conflicts > 0 || (exact && base !== world.version) ? undefined : did("applied")
               ),
             hold: Effect.sync(() => did(conflicts.length > 0 ? "conflict" : "held", conflicts))
@@ -114,6 +114,24 @@ describe("verify", () => {
       yield* followUp.answer("the other thing")
       expect((yield* Fiber.join(job)).answer).toContain("the other thing")
       expect(world.log).toEqual(["check", "check", "applied"])
+    })
+  )
+
+  it.scoped("lets no person begin a turn in a copy that is being merged", () =>
+    Effect.gen(function* () {
+      const [merging, merged] = [yield* Effect.makeLatch(), yield* Effect.makeLatch()]
+      const turn = (turn: Turn) =>
+        turn.prompt === "job"
+          ? Effect.as(call(turn, "subagent", { prompt: "part", name: "w", retained: true }), "done")
+          : echo(turn)
+      const { delegation, world } = yield* setUp({ turn })
+      world.merging = Effect.zipRight(merging.open, merged.await)
+      const job = yield* Effect.fork(delegation.subagent("root", checked))
+      yield* merging.await
+      const sent = yield* Effect.either(delegation.steer("root", { to: "w", message: "more", trigger: true }))
+      yield* merged.open
+      expect(sent).toMatchObject({ left: { _tag: "NotPermitted" } })
+      expect((yield* Fiber.join(job)).merge?.status).toBe("applied")
     })
   )
 
