@@ -3,7 +3,7 @@ import { existsSync, mkdirSync } from "node:fs"
 import * as Schema from "@effect/schema/Schema"
 import * as Effect from "effect/Effect"
 import { Merge, type Merged, type SnapshotFailed, type TurnId } from "../delegation/Workspace.ts"
-import { attempt, readRecords, replace } from "./disk.ts"
+import { attempt, decodeRecords, replace } from "./disk.ts"
 import { Change, isFile, type Site } from "./Entry.ts"
 import { patchOf } from "./patch.ts"
 import { absolute, named, toText } from "./paths.ts"
@@ -20,8 +20,6 @@ const Held = Schema.Struct({
 })
 export type Held = typeof Held.Type
 
-const decode = Schema.decodeUnknownSync(Held)
-
 type Line = ReadonlyArray<string>
 
 /** Holds what is kept of an isolated worker, and the folders of those below it. */
@@ -35,9 +33,8 @@ export const withStepsOf = (origin: Site, line: Line): Site =>
   line.length === 0 ? origin : { ...origin, copy: { steps: stepsIn(origin.store, line) } }
 
 export const readHeld = (origin: Site, line: Line): Held | undefined => {
-  const [record] = readRecords(`${recordsOf(origin.store, line)}/change.json`)
-  if (record === undefined) return undefined
-  const held = decode(record)
+  const [held] = decodeRecords(Held, `${recordsOf(origin.store, line)}/change.json`)
+  if (held === undefined) return undefined
   const isMergedAt = (_: string, depth: number): boolean =>
     readSteps(withStepsOf(origin, line.slice(0, depth))).some(({ merges }) => merges === held.id)
   return isWaiting(held) && line.some(isMergedAt) ? { ...held, status: "applied", conflicts: [] } : held

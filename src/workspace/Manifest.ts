@@ -141,7 +141,10 @@ export class Manifest {
         this.unindexed.size === this.entries.size
           ? Effect.succeed([...this.unindexed])
           : Effect.match(reported, {
-              onSuccess: (ran) => [...new Set([...this.unindexed, ...records(ran)])],
+              // The index still has the files that have gone since it was written.
+              onSuccess: (ran) => [
+                ...new Set([...this.unindexed, ...records(ran).filter((it) => this.entries.has(it))])
+              ],
               // The workspace itself has gone, say.
               onFailure: () => [...this.entries.keys()]
             })

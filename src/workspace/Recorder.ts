@@ -1,18 +1,18 @@
 import { randomUUID } from "node:crypto"
-import { existsSync, readdirSync, rmSync, writeFileSync } from "node:fs"
+import { existsSync, rmSync, writeFileSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import { SnapshotFailed } from "../delegation/Workspace.ts"
 import { isDeadDraft } from "../sessions/drafts.ts"
 import { isAlive, me } from "../sessions/lock.ts"
 import { write, writeWhole } from "./apply.ts"
 import { markOf, silentSince } from "./deathwatch.ts"
-import { attempt, inFolder, moved, statAt, unless, unreadable } from "./disk.ts"
+import { attempt, inPlace, inSlices, moved, namesIn, statAt, unless, unreadable } from "./disk.ts"
 import { type Change, differs, entryOf, type Site } from "./Entry.ts"
 import { packedRefsFor } from "./history.ts"
 import { Manifest, unstamped } from "./Manifest.ts"
 import { reversed } from "./merge.ts"
 import { captureNow, maxFileBytes, mebibyte } from "./objects.ts"
-import { absolute, foldersAbove, native, parentOf, toText } from "./paths.ts"
+import { absolute, foldersAbove, parentOf, toText } from "./paths.ts"
 import { addStep, type Command, keyOf, readOpen, type Step, stepOf, updateOpen } from "./Steps.ts"
 import { type Found, ignoreIt, scan } from "./scan.ts"
 
@@ -119,11 +119,9 @@ export class Recorder {
   /** Finishes what a kill cut short. Only if `mayWrite` does that include an undo or a merge, which is then returned. */
   readonly recover = Effect.fnUntraced(function* (this: Recorder, site: Site, mayWrite: boolean) {
     const { commands, write, decided } = yield* attempt(() => readOpen(site))
-    if (write !== undefined) {
-      yield* attempt(() => removeDrafts(site, write))
-      yield* this.endWrite(site)
-    }
-    if (decided !== undefined && mayWrite) yield* this.carryOut(site, decided)
+    if (write !== undefined) yield* Effect.zipRight(removeDrafts(site, write), this.endWrite(site))
+    if (decided !== undefined && mayWrite)
+      yield* Effect.zipRight(removeDrafts(site, decided), this.carryOut(site, decided))
     const isOver = ({ id, holder }: Command): boolean => existsSync(markOf(site, id)) || !isAlive(holder)
     const over = commands.filter(isOver)
     if (over.length > 0) {
@@ -196,12 +194,11 @@ export class Recorder {
 }
 
 /** Left in place, half a file would pass for the user's own, or in a copy for a part of its worker's change. */
-const removeDrafts = (site: Site, { changes }: Step): void =>
-  unless([...moved, ...unreadable], () =>
-    inFolder(absolute(site, parentOf(changes.at(-1)?.path ?? "")), (folder) => {
-      for (const name of readdirSync(native(folder), "latin1").filter(isDeadDraft)) rmSync(native(`${folder}/${name}`))
-    })
-  )
+const removeDrafts = (site: Site, { changes }: Step): Effect.Effect<void, SnapshotFailed> =>
+  inSlices(new Set(changes.map(({ path }) => absolute(site, parentOf(path)))), (folder) => {
+    for (const name of namesIn(folder).filter(isDeadDraft))
+      unless([...moved, ...unreadable], () => inPlace(`${folder}/${name}`, (draft) => rmSync(draft)))
+  })
 
 const changesIn = ({ entries }: Manifest, found: Found): ReadonlyArray<Change> => {
   const changeAt = (path: string): Change => {

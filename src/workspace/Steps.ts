@@ -1,7 +1,7 @@
 // The record of who changed what. `steps.jsonl` only grows, and `open.json` says what a kill would leave unfinished.
 import * as Schema from "@effect/schema/Schema"
 import type { TurnId } from "../delegation/Workspace.ts"
-import { appendRecord, readRecords, replace } from "./disk.ts"
+import { appendRecord, decodeRecords, replace } from "./disk.ts"
 import { Change, type Site } from "./Entry.ts"
 
 export const keyOf = ({ line, turn }: TurnId): string => `${line.join("/")}#${turn}`
@@ -33,19 +33,15 @@ const Open = Schema.Struct({
 })
 export type Open = typeof Open.Type
 
-const decodeStep = Schema.decodeUnknownSync(Step)
-const decodeOpen = Schema.decodeUnknownSync(Open)
-
 const stepsFile = ({ store, copy }: Site): string => copy?.steps ?? `${store}/steps.jsonl`
 
 export const addStep = (site: Site, step: Step): void => {
   if (step.changes.length > 0) appendRecord(stepsFile(site), step)
 }
 
-export const readSteps = (site: Site): ReadonlyArray<Step> =>
-  readRecords(stepsFile(site)).map((record) => decodeStep(record))
+export const readSteps = (site: Site): ReadonlyArray<Step> => decodeRecords(Step, stepsFile(site))
 
-export const readOpen = ({ store }: Site): Open => decodeOpen(readRecords(`${store}/open.json`)[0] ?? { commands: [] })
+export const readOpen = ({ store }: Site): Open => decodeRecords(Open, `${store}/open.json`)[0] ?? { commands: [] }
 
 export const updateOpen = (site: Site, update: (open: Open) => Partial<Open>): void => {
   const open = readOpen(site)

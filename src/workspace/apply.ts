@@ -1,8 +1,10 @@
 // Making changes to the working files, three ways and all or nothing: `plan` decides and writes nothing, `write` writes.
 import * as fs from "node:fs"
+import { dirname } from "node:path"
 import * as Effect from "effect/Effect"
 import type { SnapshotFailed } from "../delegation/Workspace.ts"
-import { attempt, inFolder, inSlices, makeFolder, statAt, unless } from "./disk.ts"
+import { draftName } from "../sessions/drafts.ts"
+import { attempt, inPlace, inSlices, makeFolder, statAt, unless } from "./disk.ts"
 import { type Change, differs, type Entry, hasBlob, runsOf, type Site, same } from "./Entry.ts"
 import { mergeAll, reversed } from "./merge.ts"
 import { captureNow, contentsOf, mebibyte } from "./objects.ts"
@@ -66,17 +68,10 @@ export const plan: (site: Site, changes: ReadonlyArray<Change>) => Effect.Effect
     return { changes: changes.filter(differs), clashes }
   })
 
-const beside = (at: string, work: (target: string | Buffer, draft: string | Buffer) => void): void => {
-  const cut = at.lastIndexOf("/")
-  inFolder(at.slice(0, cut) || "/", (folder) =>
-    work(native(folder + at.slice(cut)), native(`${folder}/.subagent-draft`))
-  )
-}
-
 const place = (at: string, { kind, mode }: Entry, bytes: Buffer): void => {
-  makeFolder(at.slice(0, at.lastIndexOf("/")) || "/")
-  beside(at, (target, draft) => {
-    fs.rmSync(draft, { force: true })
+  makeFolder(dirname(at))
+  inPlace(at, (target, folder) => {
+    const draft = native(`${folder}/${draftName()}`)
     try {
       if (kind === "link") fs.symlinkSync(bytes, draft)
       else {
@@ -84,7 +79,7 @@ const place = (at: string, { kind, mode }: Entry, bytes: Buffer): void => {
         try {
           fs.writeFileSync(fd, bytes)
           // A file keeps its owner, or takes its folder's. Only root may give one away, and only root needs to.
-          const { uid, gid } = statAt(at) ?? fs.statSync(native(at.slice(0, at.lastIndexOf("/") + 1)))
+          const { uid, gid } = statAt(at) ?? fs.statSync(native(folder))
           unless(["EPERM", "EINVAL"], () => fs.fchownSync(fd, uid, gid))
           fs.fchmodSync(fd, mode)
         } finally {
@@ -98,7 +93,7 @@ const place = (at: string, { kind, mode }: Entry, bytes: Buffer): void => {
   })
 }
 
-const setMode = (at: string, mode: number): void => beside(at, (target) => fs.chmodSync(target, mode))
+const setMode = (at: string, mode: number): void => inPlace(at, (target) => fs.chmodSync(target, mode))
 
 const batchBytes = 64 * mebibyte
 
@@ -144,7 +139,7 @@ export const write: (site: Site, changes: ReadonlyArray<Change>) => Effect.Effec
       const { path, after } = change
       const now = current.get(path)
       if (now === undefined || (hasBlob(now) ? hasBlob(after) : after?.kind === "folder") || isOvertaken(change)) return
-      beside(absolute(site, path), (target) =>
+      inPlace(absolute(site, path), (target) =>
         now.kind === "folder" ? unless(["ENOTEMPTY"], () => fs.rmdirSync(target)) : fs.unlinkSync(target)
       )
     })

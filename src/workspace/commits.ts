@@ -1,10 +1,10 @@
 // Keeping the commits that were made in a copy. A worker wrote its git directory, so git is never run in that: we read
 // its refs ourselves, and its objects are checked and named afresh on their way out.
-import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs"
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import type { SnapshotFailed } from "../delegation/Workspace.ts"
 import { write } from "./apply.ts"
-import { attempt, moved, readPlain, statAt, unless } from "./disk.ts"
+import { attempt, namesIn, readPlain, statAt } from "./disk.ts"
 import type { Change, Site } from "./Entry.ts"
 import { git } from "./git.ts"
 import { isCommit, unpack } from "./history.ts"
@@ -12,7 +12,7 @@ import { duplicate } from "./lend.ts"
 import { mirrorOf } from "./mirror.ts"
 import { captureNow, keep } from "./objects.ts"
 import { remove } from "./Pool.ts"
-import { fromText, native, pathIn } from "./paths.ts"
+import { fromText, pathIn } from "./paths.ts"
 
 /** The commit of each ref of a site's repository, by name, with HEAD first. */
 export const tipsOf = ({ repository }: Site): ReadonlyMap<string, string> => {
@@ -24,24 +24,35 @@ export const tipsOf = ({ repository }: Site): ReadonlyMap<string, string> => {
   for (const ref of queue) {
     const at = `${common}/${ref}`
     if (!statAt(at)?.isDirectory()) refs.set(ref, valueAt(at))
-    else for (const name of unless(moved, () => readdirSync(native(at), "latin1")) ?? []) queue.push(`${ref}/${name}`)
+    else for (const name of namesIn(at)) queue.push(`${ref}/${name}`)
   }
   const head = valueAt(`${own}/HEAD`)
   const all = [["HEAD", refs.get(head.slice("ref: ".length)) ?? head] as const, ...refs]
   return new Map(all.filter(([, oid]) => isCommit(oid)))
 }
 
-/** The branches to make: `name` for what is checked out, and one for each other that has moved. */
-const branchesFor = (site: Site, began: ReadonlyArray<string>, name: string): ReadonlyMap<string, string> => {
-  const known = new Set(began)
+interface Keeper {
+  readonly parent: Site
+  readonly origin: Site
+  /** What the branches are named after. */
+  readonly name: string
+}
+
+/** The branches to make: the first for what is checked out, and one for each other that has moved. */
+const branchesFor = (
+  site: Site,
+  began: ReadonlyArray<string>,
+  { parent, name }: Keeper
+): ReadonlyMap<string, string> => {
+  const [known, theirs, first] = [new Set(began), tipsOf(parent), `subagent-${name}`]
   const branches = new Map<string, string>()
   for (const [ref, oid] of tipsOf(site)) {
     if (known.has(oid) || (ref !== "HEAD" && !ref.startsWith("refs/heads/"))) continue
     known.add(oid)
-    // The branch of one of its own workers has been named in a result already.
-    const inherited = /^refs\/heads\/(subagent-sa-[\w-]+)$/.exec(ref)?.[1]
-    const own = branches.has(name) ? `${name}-${branches.size + 1}` : name
-    branches.set(inherited ?? own, oid)
+    // The branch of one of its own workers has been named in a result already. One that the parent has must not move.
+    const isInherited = /^refs\/heads\/subagent-sa-[\w-]+$/.test(ref) && (theirs.get(ref) ?? oid) === oid
+    const own = branches.has(first) ? `${first}-${branches.size + 1}` : first
+    branches.set(isInherited ? ref.slice("refs/heads/".length) : own, oid)
   }
   return branches
 }
@@ -50,11 +61,11 @@ const branchesFor = (site: Site, began: ReadonlyArray<string>, name: string): Re
 export const keepCommits: (
   site: Site,
   began: ReadonlyArray<string>,
-  to: { readonly parent: Site; readonly origin: Site; readonly name: string }
+  to: Keeper
 ) => Effect.Effect<string | undefined, SnapshotFailed> = Effect.fnUntraced(function* (site, began, to) {
   const { parent, origin } = to
   const gitDir = site.repository?.dirs?.common
-  const branches = yield* attempt(() => branchesFor(site, began, `subagent-${to.name}`))
+  const branches = yield* attempt(() => branchesFor(site, began, to))
   if (gitDir === undefined || branches.size === 0) return undefined
   const [common, objects, incoming] = [pathIn(site, gitDir), fromText(`${gitDir}/objects`), `${site.store}/incoming`]
   yield* remove(incoming)

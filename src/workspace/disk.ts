@@ -1,5 +1,7 @@
 // A command can put a link anywhere in the workspace at any moment, so nothing here reads or writes through one.
 import * as fs from "node:fs"
+import { basename, dirname } from "node:path"
+import * as Schema from "@effect/schema/Schema"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { codeOf, messageOf } from "../delegation/text.ts"
@@ -76,12 +78,19 @@ const opened = <A>(absolute: string, flags: number, use: (fd: number, name: stri
 export const inFolder = <A>(absolute: string, use: (folder: string) => A): A =>
   opened(absolute, fs.constants.O_DIRECTORY, (_, name) => use(name))
 
+/** `use` gets such names for a path, which need not exist, and for its folder. */
+export const inPlace = (at: string, use: (target: string | Buffer, folder: string) => void): void =>
+  inFolder(dirname(at), (folder) => use(native(`${folder}/${basename(at)}`), folder))
+
+/** What is not a folder, or cannot be listed, has none. */
+export const namesIn = (folder: string): Array<string> =>
+  unless([...moved, ...unreadable], () => inFolder(folder, (name) => fs.readdirSync(native(name), "latin1"))) ?? []
+
 /** Makes a folder and those above it. */
 export const makeFolder = (at: string): void => {
   if (statAt(at)?.isDirectory()) return
-  const cut = at.lastIndexOf("/")
-  makeFolder(at.slice(0, cut) || "/")
-  inFolder(at.slice(0, cut) || "/", (folder) => fs.mkdirSync(native(folder + at.slice(cut))))
+  makeFolder(dirname(at))
+  inPlace(at, (target) => fs.mkdirSync(target))
 }
 
 /** The bytes of a plain file, if one is there. */
@@ -131,4 +140,14 @@ export const readRecords = (file: string, length?: number): Array<unknown> =>
     } catch {
       return []
     }
+  })
+
+/** As `readRecords`, but a whole record of another shape is refused. */
+export const decodeRecords = <A>(schema: Schema.Schema<A>, file: string): Array<A> =>
+  readRecords(file).map((record) => {
+    if (Schema.is(schema)(record)) return record
+    throw new SnapshotFailed({
+      problem: `${file} is damaged`,
+      fix: "Restore it from a backup, or delete it and lose what it records"
+    })
   })

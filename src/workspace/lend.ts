@@ -5,7 +5,7 @@ import * as Effect from "effect/Effect"
 import { SnapshotFailed } from "../delegation/Workspace.ts"
 import { ancestors, isWithin } from "../sandbox/paths.ts"
 import type { Loan } from "../sandbox/privateCopy.ts"
-import { attempt, copyPlain, inFolder, inSlices, moved, readPlain, statAt, unless, unreadable } from "./disk.ts"
+import { attempt, copyPlain, inSlices, moved, namesIn, readPlain, statAt, unless, unreadable } from "./disk.ts"
 import type { Site } from "./Entry.ts"
 import type { Entries } from "./fill.ts"
 import { mirrorOf } from "./mirror.ts"
@@ -23,9 +23,6 @@ import {
   toText
 } from "./paths.ts"
 import { ignoredOf, trackedOf } from "./repository.ts"
-
-const namesIn = (folder: string): Array<string> =>
-  unless([...moved, ...unreadable], () => inFolder(folder, (name) => fs.readdirSync(native(name), "latin1"))) ?? []
 
 /** Copies plain files, links and folders, with their times. It follows no link, and asks `wants` about each path. */
 export const duplicate = (
@@ -172,10 +169,12 @@ export const refuseUnmerged = Effect.fnUntraced(function* (site: Site, file: str
   )
   const ignored = folders.filter((folder) => matched.has(`${folder}/`))
   const tracked = yield* trackedOf(site, ignored)
-  const folder = ignored.find((folder) => !tracked.has(folder))
-  if (folder === undefined) return
+  // What was ignored when the copy was made stays hidden from its snapshots, whatever the rules say since.
+  const hidden = new Set(site.hidden.map((real) => pathIn(site, real)))
+  const path = [...folders, pathIn(site, file)].find((it) => hidden.has(it)) ?? ignored.find((it) => !tracked.has(it))
+  if (path === undefined) return
   return yield* new SnapshotFailed({
-    problem: `Nothing was written, because git ignores ${toText(folder)}/, so it is not merged from your private copy`,
+    problem: `Nothing was written, because ${toText(path)} is or was ignored, so it is not merged from your private copy`,
     fix: "Write it elsewhere, or in your scratch folder. To try a change there, use bash"
   })
 })

@@ -1,9 +1,11 @@
 // The objects of the user's repositories, kept as hard links, so that commits outlive `rm -rf .git` and `git gc`.
 import { createHash } from "node:crypto"
 import * as fs from "node:fs"
+import { dirname } from "node:path"
 import { inflateSync } from "node:zlib"
 import * as Either from "effect/Either"
 import { codeOf } from "../delegation/text.ts"
+import { draftName } from "../sessions/drafts.ts"
 import { inFolder, makeFolder, statAt, unless } from "./disk.ts"
 import type { Site } from "./Entry.ts"
 import { absolute, fromText, native } from "./paths.ts"
@@ -25,7 +27,7 @@ const linkOrCopy = (from: string, to: string): boolean => {
     fs.linkSync(native(from), native(to))
   } catch (error) {
     if (codeOf(error) === "EEXIST" || codeOf(error) === "ENOENT") return false
-    const draft = native(`${to}.${process.pid}.tmp`)
+    const draft = native(`${dirname(to)}/${draftName()}`)
     fs.copyFileSync(native(from), draft, fs.constants.COPYFILE_FICLONE | fs.constants.COPYFILE_EXCL)
     fs.renameSync(draft, native(to))
   }

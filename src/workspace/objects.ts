@@ -1,6 +1,7 @@
 // Content, as git objects. We hash the bytes ourselves, so no line-end rule or filter comes between a file and its blob.
 import { createHash } from "node:crypto"
 import * as fs from "node:fs"
+import { dirname } from "node:path"
 import { deflateSync } from "node:zlib"
 import * as Effect from "effect/Effect"
 import { SnapshotFailed } from "../delegation/Workspace.ts"
@@ -58,7 +59,7 @@ export const capture = (site: Site, path: string, stat: fs.Stats, known?: string
 /** Keeps what is at a path now. Behind a link there is nothing. */
 export const captureNow = (site: Site, path: string): Entry | undefined => {
   const at = absolute(site, path)
-  const folder = at.slice(0, at.lastIndexOf("/")) || "/"
+  const folder = dirname(at)
   const stat = statAt(at)
   const isInPlace = stat !== undefined && fs.realpathSync.native(native(folder), "latin1") === folder
   return isInPlace ? capture(site, path, stat) : undefined

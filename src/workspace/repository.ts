@@ -3,7 +3,7 @@ import { rmSync, utimesSync, writeFileSync } from "node:fs"
 import { relative, resolve } from "node:path"
 import * as Effect from "effect/Effect"
 import type { SnapshotFailed } from "../delegation/Workspace.ts"
-import { attempt, readPlain, statAt } from "./disk.ts"
+import { attempt, namesIn, readPlain, statAt } from "./disk.ts"
 import type { Site } from "./Entry.ts"
 import { git, records, userSettings } from "./git.ts"
 import { mirrorOf } from "./mirror.ts"
@@ -18,6 +18,12 @@ const borrow = ({ store }: Site, from: string | undefined, name: string): number
   writeFileSync(`${store}/${name}`, bytes)
   utimesSync(`${store}/${name}`, stat.atime, stat.mtime)
   return stat.mtimeMs
+}
+
+/** An index can be split, with most of it in a file beside it. */
+const borrowIndex = (site: Site, gitDir: string, name: string): number | undefined => {
+  for (const part of namesIn(gitDir)) if (part.startsWith("sharedindex.")) borrow(site, `${gitDir}/${part}`, part)
+  return borrow(site, `${gitDir}/index`, name)
 }
 
 const inCommon = ({ repository }: Site, name: string): string | undefined =>
@@ -65,7 +71,7 @@ export const trackedOf: (site: Site, folders: ReadonlyArray<string>) => Effect.E
       const [top, gitDir] = (yield* attempt(() => checkoutOf(site, folder))) ?? []
       if (top === undefined) continue
       if (!listings.has(top)) {
-        yield* attempt(() => borrow(site, `${gitDir}/index`, "borrowed-index"))
+        yield* attempt(() => borrowIndex(site, gitDir, "borrowed-index"))
         const env = { GIT_INDEX_FILE: `${site.store}/borrowed-index` }
         const { stdout } = yield* git(site, ["ls-files", "-z"], { env, maxCode: 128 })
         listings.set(top, `\0${stdout.toString("latin1")}`)
@@ -89,7 +95,7 @@ const unconverted = ":(attr:!filter !ident !working-tree-encoding)"
 
 /**
  * Spares the first snapshot from reading files that are as they were committed. Run it once the objects are mirrored.
- * An index that we cannot read, such as a split one, only makes that snapshot slower.
+ * An index that we cannot read only makes that snapshot slower.
  */
 export const seedOf: (site: Site) => Effect.Effect<Seed> = Effect.fnUntraced(
   function* (site: Site) {
@@ -99,7 +105,7 @@ export const seedOf: (site: Site) => Effect.Effect<Seed> = Effect.fnUntraced(
       const objects = mirrorOf(pathIn(site, `${dirs.common}/objects`))
       writeFileSync(`${site.store}/objects/info/alternates`, `../${objects}\n`)
       borrow(site, inCommon(site, "info/attributes"), "info/attributes")
-      return borrow(site, fromText(`${dirs.own}/index`), "seed-index")
+      return borrowIndex(site, fromText(dirs.own), "seed-index")
     })
     if (writtenAt === undefined) return noSeed
     const [cwd, env] = [site.workspace, { GIT_INDEX_FILE: `${site.store}/seed-index`, GIT_WORK_TREE: top }]

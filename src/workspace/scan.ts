@@ -1,26 +1,16 @@
-import { readdirSync, type Stats } from "node:fs"
+import type { Stats } from "node:fs"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import { SnapshotFailed } from "../delegation/Workspace.ts"
-import { inFolder, inSlices, moved, orTurnOff, statAt, unless, unreadable } from "./disk.ts"
+import { inSlices, moved, namesIn, orTurnOff, statAt, unless, unreadable } from "./disk.ts"
 import { hasBlob, type Site } from "./Entry.ts"
 import { looksSame, type Manifest, type Seen, seen } from "./Manifest.ts"
 import { mirror } from "./mirror.ts"
 import { capture, maxFileBytes, mebibyte, modeOf, unkept } from "./objects.ts"
-import {
-  absolute,
-  childOf,
-  foldersAbove,
-  isHistory,
-  isOutside,
-  native,
-  objectsAround,
-  parentOf,
-  pathIn
-} from "./paths.ts"
+import { absolute, childOf, foldersAbove, isHistory, isOutside, objectsAround, parentOf, pathIn } from "./paths.ts"
 import { ignoredOf, noSeed, seedOf, trackedOf } from "./repository.ts"
 
-export const maxIgnoredBytes = 8 * mebibyte
+const maxIgnoredBytes = 8 * mebibyte
 const maxEntries = 500_000
 const maxFirstBytes = 4096 * mebibyte
 
@@ -69,7 +59,7 @@ export const scan: (
   const list = (path: string): { readonly names: ReadonlyArray<string>; readonly oid: string } => {
     const objects = objectsAround(path)
     if (objects !== undefined) return mirror(site, objects, path)
-    return { names: inFolder(absolute(site, path), (folder) => readdirSync(native(folder), "latin1")), oid: "" }
+    return { names: namesIn(absolute(site, path)), oid: "" }
   }
 
   const enter = ([path, stat]: Sighting): void => {

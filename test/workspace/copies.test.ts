@@ -99,6 +99,36 @@ describeFenced("a private copy", () => {
     })
   )
 
+  it.scopedLive("refuses a write to what was ignored when it was made, and to a large ignored file", () =>
+    Effect.gen(function* () {
+      const setup = "printf 'lib/\\nbig\\n' > .gitignore; mkdir lib; echo old > lib/a; seq 1500000 > big"
+      const { isolated, heard } = yield* makeIsolated(setup)
+      const edit = Reply.call("edit", { path: "big", old: "1500000", new: "last" })
+      yield* isolated(["echo big > .gitignore", write("lib/b"), read("big"), edit])
+      expect([heard[1], heard[3]]).toEqual(Array(2).fill(expect.stringContaining("not merged")))
+    })
+  )
+
+  it.scopedLive("leaves the user's branch alone that is named after an earlier worker", () =>
+    Effect.gen(function* () {
+      const { isolated, sh } = yield* makeIsolated(`${usedRepository} git branch subagent-sa-1-0 idea`)
+      const reword = "git -c user.name=W -c user.email=w@example.com commit -q --amend -m Reworded"
+      const { merge } = yield* isolated([`git stash -q; git switch -q subagent-sa-1-0; ${reword}; git switch -q main`])
+      expect(sh(`git log -1 --format=%s subagent-sa-1-0; git log -1 --format=%s ${merge.branch}`)).toBe(
+        "Idea\nReworded\n"
+      )
+    })
+  )
+
+  it.scopedLive("merges a tracked file in an ignored folder, also when git keeps its index in two files", () =>
+    Effect.gen(function* () {
+      const setup = "git init -q; mkdir out; echo old > out/a; git add out; echo out > .gitignore"
+      const { isolated, sh } = yield* makeIsolated(`${setup}; git update-index --split-index`)
+      yield* isolated(["echo new > out/a"])
+      expect(sh("cat out/a")).toBe("new\n")
+    })
+  )
+
   it.scopedLive("needs no repository", () =>
     Effect.gen(function* () {
       const { isolated, sh } = yield* makeIsolated("echo a > a; echo b > $'caf\\xe9'")

@@ -111,6 +111,10 @@ describeFenced("a held change", () => {
         yield* Effect.either(patch(id))
         expect((yield* Effect.flip(apply(id)))._tag).toBe("SnapshotFailed")
       }
+      writeFileSync(file, '{"status":"held"}')
+      expect((yield* Effect.flip(apply(id))).message).toBe(
+        `${file} is damaged. Restore it from a backup, or delete it and lose what it records.`
+      )
       expect(files()).toEqual(before)
       writeFileSync(file, whole)
       yield* apply(id)
@@ -118,11 +122,12 @@ describeFenced("a held change", () => {
     })
   )
 
-  it.scopedLive("survives a timeout, reuse of its slot and copy, and a restart, and the commands reach it", () =>
+  it.scopedLive("survives a cancel, reuse of its slot and copy, and a restart, and the commands reach it", () =>
     Effect.gen(function* () {
       const { isolated, sh, agent, subagent } = yield* makeIsolated(start)
-      const held = yield* isolated(["echo half > b", Reply.hang()], { timeout_s: 1.5, name: "w" })
-      expect(held).toMatchObject({ error: "ChildTimedOut", merge: { status: "held" } })
+      const cancel = () => Effect.runFork(agent.cancel("sub-s-1"))
+      const held = yield* isolated(["echo half > b", cancel, Reply.hang()], { name: "w" })
+      expect(held).toMatchObject({ error: "ChildCancelled", merge: { status: "held" } })
       for (let slot = 0; slot < 9; slot++) yield* isolated([])
       yield* agent.close("s")
       expect(sh("ls")).not.toMatch(/^b$/m)

@@ -6,6 +6,7 @@ import * as Fiber from "effect/Fiber"
 import { draftName } from "../../src/sessions/drafts.ts"
 import { me } from "../../src/sessions/lock.ts"
 import { makeSnapshots } from "../../src/workspace/Snapshots.ts"
+import { updateOpen } from "../../src/workspace/Steps.ts"
 import { temporaryFolder } from "../agent/stage.ts"
 
 const [slow, quick, writer] = ["slow", "quick", "writer"].map((id) => ({ line: [id], turn: 1 }))
@@ -54,5 +55,22 @@ it.scopedLive("the draft of a write that a kill cut short is removed, and that o
 
     yield* snapshots.undo(site, { line: [], turn: 1 }, [], () => true)
     expect(readdirSync(site.workspace)).toEqual([living])
+  })
+)
+
+it.scopedLive("the drafts of an undo that a kill cut short are removed, in each of its folders", () =>
+  Effect.gen(function* () {
+    const base = yield* temporaryFolder
+    const site = { store: `${base}/store`, workspace: `${base}/project`, repository: undefined, hidden: [] }
+    const snapshots = makeSnapshots()
+    for (const folder of ["a", "b"]) {
+      mkdirSync(`${site.workspace}/${folder}`, { recursive: true })
+      writeFileSync(`${site.workspace}/${folder}/${draftName().replace(me, `${process.pid}-0`)}`, "ha")
+    }
+    const decided = { turns: [], changes: [{ path: "a/file" }, { path: "b/file" }] }
+    yield* snapshots.exclusively(site, () => Effect.sync(() => updateOpen(site, () => ({ decided }))))
+
+    yield* snapshots.exclusively(site, () => Effect.void)
+    expect(["a", "b"].flatMap((folder) => readdirSync(`${site.workspace}/${folder}`))).toEqual([])
   })
 )

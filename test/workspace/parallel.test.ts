@@ -134,7 +134,7 @@ describeFenced("children side by side", () => {
         const agent = yield* stage.start()
         yield* agent.use({ cwd: workspace }, () => Effect.void)
         for (const n of children.keys()) expect([whole, none]).toContainEqual(traceOf(n))
-        expect(sh("cat shared; ls -A . parts")).not.toMatch(/^[<=>]|yours|draft/m)
+        expect(sh("cat shared; ls -A . parts")).not.toMatch(/^[<=>]|yours|\.tmp$/m)
         expect(sh("grep -c user shared")).toBe("1\n")
 
         const { workers } = yield* agent.use({ sessionId: "s" }, (_, delegation) => delegation.list("s"))

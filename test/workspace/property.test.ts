@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from "node:fs"
+import { existsSync, readdirSync, readFileSync } from "node:fs"
 import { expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
@@ -85,15 +85,16 @@ describeFenced(`random commands are undone to the byte (seed ${seed})`, () => {
     if (run % 8 > 0) continue
     it.scopedLive(`${run}: after a SIGKILL in the middle of one`, () =>
       Effect.gen(function* () {
-        const { moves, spawned, json, files, history, workspace, sh } = yield* makeProject(setup)
+        const { moves, spawned, json, files, history, workspace, home, sh } = yield* makeProject(setup)
         const before = [files(), history(), history("lib")]
         moves.push(...commands.slice(0, -1), `${commands.at(-1)}; echo half > half; sleep 600`)
         const { child, ended } = yield* spawned(["run", "--session", "s", "delegate"])
         yield* eventually(() => existsSync(`${workspace}/half`) && readFileSync(`${workspace}/half`).length > 0)
         child.kill("SIGKILL")
         yield* ended
-        // An edit in the instant of the kill could still be the command's.
-        sh("sleep 0.6; echo later > later")
+        // An edit within 250 ms of the mark that the kill leaves could still be the command's.
+        yield* eventually(() => readdirSync(`${home}/sessions/s/snapshots`).some((name) => name.startsWith("ended-")))
+        sh("sleep 0.3; echo later > later")
         expect(yield* json("undo", "s")).toMatchObject({ status: "undone", files: expect.arrayContaining(["half"]) })
         expect(sh("cat later; rm later")).toBe("later\n")
         expect([files(), history(), history("lib")], commands.join("\n")).toEqual(before)

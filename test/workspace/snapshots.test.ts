@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import { systemFolders } from "../../src/sandbox/programs.ts"
 import { Reply } from "../../src/testing/index.ts"
 import { describeFenced } from "../sandbox/enforcer.ts"
+import { makeIsolated } from "./isolation.ts"
 import { makeProject, usedRepository } from "./project.ts"
 
 describeFenced("a snapshot", () => {
@@ -40,6 +41,16 @@ describeFenced("a snapshot", () => {
       expect(evidence.files_edited).toEqual(["x0000", "x0002", "x0003"])
       yield* undo()
       expect(files()).toEqual(before)
+    })
+  )
+
+  it.scopedLive("leaves out a folder that git once watched, and that has come back ignored", () =>
+    Effect.gen(function* () {
+      const build = "mkdir out; seq 1100 | split -l 1 -a 4 -d - out/"
+      const { child, isolated } = yield* makeIsolated(`${build}; touch stays; sleep 2.1`)
+      yield* child(["true", "rm -r out; echo out > .gitignore"])
+      expect((yield* child([build])).evidence.files_edited).toEqual([])
+      expect(yield* isolated(["cat out/0000 > first"])).toMatchObject({ merge: { status: "applied" } })
     })
   )
 })
