@@ -1,14 +1,16 @@
 // The record of a worker's latest change. It is in its root session's store, so it outlives the copy and the process.
+
 import { existsSync, mkdirSync } from "node:fs"
 import * as Schema from "@effect/schema/Schema"
 import * as Effect from "effect/Effect"
 import { Merge, type Merged, type SnapshotFailed, type TurnId } from "../delegation/Workspace.ts"
-import { attempt, decodeRecords, replace } from "./disk.ts"
+import { replaceFile } from "../sessions/disk.ts"
+import { attempt, decodeRecords } from "./disk.ts"
 import { Change, isFile, type Site } from "./Entry.ts"
 import { patchOf } from "./patch.ts"
-import { absolute, named, toText } from "./paths.ts"
+import { named, realPath } from "./paths.ts"
 import { diffOf, type May } from "./review.ts"
-import type { Patch, Snapshots } from "./Snapshots.ts"
+import { type Patch, type Snapshots, withStore } from "./Snapshots.ts"
 import { keyOf, readSteps } from "./Steps.ts"
 
 const Held = Schema.Struct({
@@ -51,7 +53,7 @@ export const summaryOf = ({ status, conflicts, branch, changes }: Held): Merged 
 
 export const saveHeld = (origin: Site, line: Line, held: Held): void => {
   mkdirSync(recordsOf(origin.store, line), { recursive: true })
-  replace(`${recordsOf(origin.store, line)}/change.json`, JSON.stringify(held))
+  replaceFile(`${recordsOf(origin.store, line)}/change.json`, JSON.stringify(held))
 }
 
 /** The line of the nearest worker above that has had a copy, in which the one at `line` then worked. Else empty. */
@@ -69,8 +71,8 @@ export const diffOfWorker: (
 ) => Effect.Effect<Patch, SnapshotFailed> = Effect.fnUntraced(function* (snapshots, origin, turn, mayRead) {
   const held = yield* attempt(() => readHeld(origin, turn.line))
   if (held !== undefined && held.turn <= turn.turn && isWaiting(held)) {
-    const changes = held.changes.filter(({ path }) => mayRead(toText(absolute(origin, path))))
-    const patch = yield* snapshots.reading(origin, patchOf(origin, changes))
+    const changes = held.changes.filter(({ path }) => mayRead(realPath(origin, path)))
+    const patch = yield* withStore(origin, patchOf(origin, changes))
     return { files: summaryOf({ ...held, changes }).files, shared: [], undone: false, patch }
   }
   // A merge is a step where it landed. Before that there are only the steps in the worker's own copy.
@@ -78,7 +80,7 @@ export const diffOfWorker: (
   const own = held?.turn === turn.turn ? [] : [turn.line]
   for (const line of [isolatedAbove(origin, turn.line), ...own]) {
     if (found.files.length > 0 || line.length === 0 || !existsSync(stepsIn(origin.store, line))) continue
-    found = yield* snapshots.reading(origin, diffOf(withStepsOf(origin, line), keyOf(turn), mayRead))
+    found = yield* withStore(origin, diffOf(withStepsOf(origin, line), keyOf(turn), mayRead))
   }
   return found
 })

@@ -2,7 +2,8 @@ import { createHash } from "node:crypto"
 import { type Stats, statSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import type { SnapshotFailed } from "../delegation/Workspace.ts"
-import { appendRecord, attempt, readRecords, replace } from "./disk.ts"
+import { replaceFile } from "../sessions/disk.ts"
+import { appendRecord, attempt, readRecords } from "./disk.ts"
 import { type Entry, hasBlob, type Site } from "./Entry.ts"
 import { git, records } from "./git.ts"
 import { isHistory } from "./paths.ts"
@@ -126,7 +127,7 @@ export class Manifest {
   compact(): void {
     this.vacated.clear()
     if (this.rows < this.entries.size * 1.25 + spareRows) return
-    replace(this.file, JSON.stringify(Array.from(this.entries, rowOf)))
+    replaceFile(this.file, JSON.stringify(Array.from(this.entries, rowOf)))
     this.rows = this.entries.size
     this.version = this.versionOnDisk()
   }
@@ -159,7 +160,7 @@ export class Manifest {
       hasBlob(entry) && entry.ctime > 0 && entry.ctime < limit && !isHistory(path)
     if (this.watched().filter(isSettled).length < worthIndexing) return
     const files = [...this.entries].filter(isSettled).sort(([a], [b]) => (a < b ? -1 : 1))
-    replace(`${store}/index`, indexOf(files))
+    replaceFile(`${store}/index`, indexOf(files))
     for (const [path] of files) this.unindexed.delete(path)
   }
 

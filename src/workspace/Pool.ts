@@ -1,13 +1,15 @@
 // The copies of one workspace, which all sessions and processes share, and the lock on its merges.
+
 import { existsSync, mkdirSync, readdirSync, rmSync, symlinkSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import type { SnapshotFailed, TurnId } from "../delegation/Workspace.ts"
-import { removeDirectory } from "../sessions/disk.ts"
+import { replaceFile, unlessGone } from "../sessions/disk.ts"
 import type { Home } from "../sessions/Home.ts"
 import { isAlive, me } from "../sessions/lock.ts"
 import type { Conflict } from "./conflicts.ts"
-import { appendRecord, attempt, failed, holding, readRecords, replace, unless } from "./disk.ts"
+import { appendRecord, attempt, readRecords, remove, unless } from "./disk.ts"
 import type { Site } from "./Entry.ts"
+import { locked } from "./locked.ts"
 import { digest } from "./mirror.ts"
 
 /** Says that a copy is in use, and all that it takes to save its change should its holder die. */
@@ -27,13 +29,9 @@ export interface Lease {
 
 const poolsIn = (home: Home): string => `${home.path}/copies`
 
-const namesIn = (folder: string): Array<string> =>
-  (existsSync(folder) && unless(["ENOENT"], () => readdirSync(folder))) || []
+const listed = (folder: string): Array<string> => (existsSync(folder) && unlessGone(() => readdirSync(folder))) || []
 
-export const remove = (path: string): Effect.Effect<void, SnapshotFailed> =>
-  Effect.mapError(removeDirectory(path), failed)
-
-export const writeLease = (slot: string, lease: Lease): void => replace(`${slot}.json`, JSON.stringify(lease))
+export const writeLease = (slot: string, lease: Lease): void => replaceFile(`${slot}.json`, JSON.stringify(lease))
 
 /** The last whole record counts. Renaming a file over the lease would make ext4 write it to the disk each time. */
 export const amendLease = (slot: string, lease: Lease): void => appendRecord(`${slot}.json`, lease)
@@ -48,22 +46,6 @@ export const hasLease = (slot: string, { holder, turn, origin }: Lease): boolean
   )
 
 export const endLease = (slot: string): void => rmSync(`${slot}.json`, { force: true })
-
-/** By pool, while anyone in this process wants its lock. */
-const queues = new Map<string, { readonly turns: Effect.Semaphore; users: number }>()
-
-/** A lock that is taken can only be polled, so one fiber does that and the others wait behind it. */
-const inTurn = <A, E>(pool: string, work: Effect.Effect<A, E>): Effect.Effect<A, E> =>
-  Effect.acquireUseRelease(
-    Effect.sync(() => {
-      const queue = queues.get(pool) ?? { turns: Effect.unsafeMakeSemaphore(1), users: 0 }
-      queues.set(pool, queue)
-      queue.users += 1
-      return queue
-    }),
-    ({ turns }) => turns.withPermits(1)(work),
-    (queue) => Effect.sync(() => --queue.users === 0 && queues.delete(pool))
-  )
 
 /** A slot is a numbered folder with one copy in it. */
 export class Pool {
@@ -83,7 +65,7 @@ export class Pool {
   /** Hold it to merge, to take a slot, and to deal with what a dead process left. */
   locked<A, E>(work: Effect.Effect<A, E>): Effect.Effect<A, E | SnapshotFailed> {
     const prepare = () => mkdirSync(this.folder, { recursive: true, mode: 0o700 })
-    return inTurn(this.folder, Effect.scoped(Effect.zipRight(holding(`${this.folder}.lock`, prepare), work)))
+    return locked(`${this.folder}.lock`, prepare, work)
   }
 
   /** The lowest slot that is free, so that few are ever made. */
@@ -94,7 +76,7 @@ export class Pool {
   }
 
   private leases(): Array<readonly [slot: string, lease: Lease]> {
-    return namesIn(this.folder)
+    return listed(this.folder)
       .flatMap((name) => (name.endsWith(".json") ? `${this.folder}/${name.slice(0, -".json".length)}` : []))
       .flatMap((slot) => leaseOf(slot).map((lease) => [slot, lease] as const))
   }
@@ -111,7 +93,7 @@ export class Pool {
   }
 
   private isUsed(): boolean {
-    return namesIn(`${this.folder}/users`).some((name) => {
+    return listed(`${this.folder}/users`).some((name) => {
       const link = `${this.folder}/users/${name}`
       if (existsSync(link)) return true
       rmSync(link, { force: true })
@@ -121,7 +103,7 @@ export class Pool {
 
   /** Deletes the copies of each workspace once every session that used them has been deleted. */
   static readonly sweep = Effect.fnUntraced(function* (home: Home) {
-    for (const name of (yield* attempt(() => namesIn(poolsIn(home)))).filter((name) => !name.includes("."))) {
+    for (const name of (yield* attempt(() => listed(poolsIn(home)))).filter((name) => !name.includes("."))) {
       const pool = new Pool(`${poolsIn(home)}/${name}`)
       const isUsed = attempt(() => pool.isUsed())
       yield* pool.locked(Effect.unlessEffect(remove(pool.folder), isUsed))

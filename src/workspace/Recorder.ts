@@ -12,7 +12,7 @@ import { packedRefsFor } from "./history.ts"
 import { Manifest, unstamped } from "./Manifest.ts"
 import { reversed } from "./merge.ts"
 import { captureNow, maxFileBytes, mebibyte } from "./objects.ts"
-import { absolute, foldersAbove, parentOf, toText } from "./paths.ts"
+import { absolute, byPath, foldersAbove, parentOf, toText } from "./paths.ts"
 import { addStep, type Command, keyOf, readOpen, type Step, stepOf, updateOpen } from "./Steps.ts"
 import { type Found, ignoreIt, scan } from "./scan.ts"
 
@@ -180,7 +180,7 @@ export class Recorder {
     const manifest = this.manifest(site)
     const found: Found = new Map()
     const earlier: Array<Change> = []
-    for (const { path, before, after } of step.changes.toSorted((a, b) => (a.path < b.path ? -1 : 1))) {
+    for (const { path, before, after } of step.changes.toSorted(byPath)) {
       if ((found.get(parentOf(path)) ?? manifest.entries.get(parentOf(path)))?.kind !== "folder" && after) continue
       const known = entryOf(manifest.entries.get(path))
       if (differs({ path, before: known, after })) earlier.push({ path, before: known, after: before })

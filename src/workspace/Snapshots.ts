@@ -3,9 +3,9 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { ChangesClash, Diff, SnapshotFailed, TurnId, Undone } from "../delegation/Workspace.ts"
 import { watchForDeath } from "./deathwatch.ts"
-import { holding } from "./disk.ts"
 import type { Site } from "./Entry.ts"
 import { findGit } from "./git.ts"
+import { locked } from "./locked.ts"
 import { prepareStore } from "./objects.ts"
 import { isOutside, pathIn } from "./paths.ts"
 import { Recorder } from "./Recorder.ts"
@@ -47,8 +47,6 @@ export interface Snapshots {
     site: Site,
     work: (recorder: Recorder) => Effect.Effect<A, E>
   ) => Effect.Effect<A, E | SnapshotFailed>
-  /** Runs work with the store locked, and writes nothing to the workspace. */
-  readonly reading: <A, E>(site: Site, work: Effect.Effect<A, E>) => Effect.Effect<A, E | SnapshotFailed>
   /** Keeps a site's manifest in memory until the scope closes. */
   readonly remember: (site: Site) => Effect.Effect<unknown, never, Scope.Scope>
 }
@@ -58,102 +56,94 @@ export const storeOf = (rootDir: string): string => `${rootDir}/snapshots`
 /** How many idle sessions keep their manifests in memory. */
 const idleLimit = 4
 
-interface Root {
+interface Kept {
   readonly recorder: Recorder
-  readonly turns: Effect.Semaphore
   users: number
 }
 
 const nothing: Undone = { status: "nothing", files: [], shared: [], unrestored: [] }
 
+/** Runs work with the store locked, and itself writes nothing to the workspace. */
+export const withStore = <A, E>(site: Site, work: Effect.Effect<A, E>): Effect.Effect<A, E | SnapshotFailed> =>
+  Effect.zipRight(
+    findGit,
+    locked(`${site.store}/lock`, () => prepareStore(site), work)
+  )
+
 export const makeSnapshots = (): Snapshots => {
   /** By store, least recently used first. */
-  const roots = new Map<string, Root>()
+  const recorders = new Map<string, Kept>()
 
-  const rootOf = ({ store }: Site): Effect.Effect<Root, never, Scope.Scope> =>
+  const remember = ({ store }: Site): Effect.Effect<Kept, never, Scope.Scope> =>
     Effect.acquireRelease(
       Effect.sync(() => {
-        const root = roots.get(store) ?? { recorder: new Recorder(), turns: Effect.unsafeMakeSemaphore(1), users: 0 }
-        roots.delete(store)
-        roots.set(store, root)
-        root.users += 1
-        return root
+        const kept = recorders.get(store) ?? { recorder: new Recorder(), users: 0 }
+        recorders.delete(store)
+        recorders.set(store, kept)
+        kept.users += 1
+        return kept
       }),
-      (root) =>
+      (kept) =>
         Effect.sync(() => {
-          root.users -= 1
-          const idle = [...roots].filter(([, { users }]) => users === 0)
-          for (const [oldest] of idle.slice(0, -idleLimit)) roots.delete(oldest)
+          kept.users -= 1
+          const idle = [...recorders].filter(([, { users }]) => users === 0)
+          for (const [oldest] of idle.slice(0, -idleLimit)) recorders.delete(oldest)
         })
     )
 
-  const using = <A, E>(site: Site, work: (root: Root) => Effect.Effect<A, E>): Effect.Effect<A, E> =>
-    Effect.scoped(Effect.flatMap(rootOf(site), work))
+  const using = <A, E>(site: Site, work: (recorder: Recorder) => Effect.Effect<A, E, Scope.Scope>) =>
+    Effect.scoped(Effect.flatMap(remember(site), ({ recorder }) => work(recorder)))
 
-  const lockStore = (site: Site) => holding(`${site.store}/lock`, () => prepareStore(site))
-
-  const alone = <A, E>(site: Site, { turns }: Root, work: Effect.Effect<A, E>): Effect.Effect<A, E | SnapshotFailed> =>
-    Effect.zipRight(findGit, turns.withPermits(1)(Effect.scoped(Effect.zipRight(lockStore(site), work))))
+  const exclusively: Snapshots["exclusively"] = (site, work) =>
+    using(site, (recorder) =>
+      withStore(
+        site,
+        Effect.flatMap(recorder.recover(site, true), () => work(recorder))
+      )
+    )
 
   return {
-    remember: rootOf,
-
-    reading: (site, work) => using(site, (root) => alone(site, root, work)),
-
-    exclusively: (site, work) =>
-      using(site, (root) =>
-        alone(
-          site,
-          root,
-          Effect.flatMap(root.recorder.recover(site, true), () => work(root.recorder))
-        )
-      ),
+    remember,
+    exclusively,
 
     command: (site, trail, work, onChanged) =>
-      using(site, (root) => {
-        const { recorder } = root
-        return Effect.uninterruptibleMask((restore) => {
+      using(site, (recorder) =>
+        Effect.uninterruptibleMask((restore) => {
           const look = restore(Effect.zipRight(recorder.recover(site, true), recorder.prepare(site)))
-          const begin = alone(site, root, Effect.zipRight(look, recorder.begin(site, trail.map(keyOf))))
+          const begin = withStore(site, Effect.zipRight(look, recorder.begin(site, trail.map(keyOf))))
           return Effect.flatMap(begin, (command) => {
             const end = Effect.flatMap(recorder.end(site, command), (steps) => filesOf(site, steps))
-            const report = Effect.matchEffect(alone(site, root, end), {
+            const report = Effect.matchEffect(withStore(site, end), {
               onSuccess: onChanged,
               onFailure: (error) => Effect.zipRight(Effect.logWarning(error.message), recorder.abandon(site, command))
             })
-            return Effect.scoped(
-              Effect.zipRight(watchForDeath(site, command.id), Effect.ensuring(restore(work), report))
-            )
+            return Effect.ensuring(Effect.zipRight(watchForDeath(site, command.id), restore(work)), report)
           })
         })
-      }),
+      ),
 
     write: (site, trail, file, work) =>
       isOutside(pathIn(site, file))
         ? work
-        : using(site, (root) => {
-            const { recorder } = root
-            const begin = recorder.beginWrite(site, trail.map(keyOf), pathIn(site, file))
-            const end = Effect.catchAll(recorder.endWrite(site), (error) => Effect.logWarning(error.message))
-            const recorded = Effect.acquireUseRelease(
-              begin,
+        : exclusively(site, (recorder) =>
+            Effect.acquireUseRelease(
+              recorder.beginWrite(site, trail.map(keyOf), pathIn(site, file)),
               () => work,
-              () => end
+              () => Effect.catchAll(recorder.endWrite(site), (error) => Effect.logWarning(error.message))
             )
-            return alone(site, root, Effect.zipRight(recorder.recover(site, true), recorded))
-          }),
+          ),
 
     diff: (site, turn, mayRead) =>
-      using(site, (root) =>
+      using(site, (recorder) =>
         existsSync(site.store)
-          ? alone(site, root, Effect.zipRight(root.recorder.recover(site, false), diffOf(site, keyOf(turn), mayRead)))
+          ? withStore(site, Effect.zipRight(recorder.recover(site, false), diffOf(site, keyOf(turn), mayRead)))
           : Effect.succeed({ files: [], shared: [], undone: false, patch: Buffer.alloc(0) })
       ),
 
     undo: (site, turn, by, mayWrite) =>
-      using(site, (root) =>
+      using(site, (recorder) =>
         existsSync(site.store)
-          ? alone(site, root, undo(site, root.recorder, keyOf(turn), by.map(keyOf), mayWrite))
+          ? withStore(site, undo(site, recorder, keyOf(turn), by.map(keyOf), mayWrite))
           : Effect.succeed(nothing)
       )
   }

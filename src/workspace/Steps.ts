@@ -1,7 +1,9 @@
 // The record of who changed what. `steps.jsonl` only grows, and `open.json` says what a kill would leave unfinished.
+
 import * as Schema from "@effect/schema/Schema"
 import type { TurnId } from "../delegation/Workspace.ts"
-import { appendRecord, decodeRecords, replace } from "./disk.ts"
+import { replaceFile } from "../sessions/disk.ts"
+import { appendRecord, decodeRecords } from "./disk.ts"
 import { Change, type Site } from "./Entry.ts"
 
 export const keyOf = ({ line, turn }: TurnId): string => `${line.join("/")}#${turn}`
@@ -45,7 +47,7 @@ export const readOpen = ({ store }: Site): Open => decodeRecords(Open, `${store}
 
 export const updateOpen = (site: Site, update: (open: Open) => Partial<Open>): void => {
   const open = readOpen(site)
-  replace(`${site.store}/open.json`, JSON.stringify({ ...open, ...update(open) }))
+  replaceFile(`${site.store}/open.json`, JSON.stringify({ ...open, ...update(open) }))
 }
 
 /** A step for changes that were made while these commands ran. The disk does not say which of them it was. */

@@ -4,18 +4,16 @@ import * as Effect from "effect/Effect"
 import { type Merged, SnapshotFailed } from "../delegation/Workspace.ts"
 import { keepCommits } from "./commits.ts"
 import { replay, withoutMarkers } from "./conflicts.ts"
-import { attempt, statAt } from "./disk.ts"
+import { attempt, remove, statAt } from "./disk.ts"
 import { type Change, isFile, type Site } from "./Entry.ts"
 import { changesBetween, type Entries, fill } from "./fill.ts"
 import { type Held, isWaiting, readHeld, saveHeld, summaryOf } from "./Held.ts"
 import { type Landing, land } from "./land.ts"
 import { Manifest } from "./Manifest.ts"
 import { maxFileBytes, mebibyte } from "./objects.ts"
-import { amendLease, endLease, hasLease, type Lease, type Pool, remove } from "./Pool.ts"
-import { absolute, named, toText } from "./paths.ts"
+import { amendLease, endLease, hasLease, type Lease, type Pool } from "./Pool.ts"
+import { absolute, named, realPath } from "./paths.ts"
 import type { Snapshots } from "./Snapshots.ts"
-
-type Step<A> = Effect.Effect<A, SnapshotFailed>
 
 /**
  * One turn's use of a copy. Its change is what differs from the base: its parent's files when it last matched them.
@@ -23,13 +21,17 @@ type Step<A> = Effect.Effect<A, SnapshotFailed>
  */
 export interface WorkingCopy {
   readonly site: () => Site
-  readonly amend: (update: Partial<Lease>) => Step<void>
+  readonly amend: (update: Partial<Lease>) => Effect.Effect<void, SnapshotFailed>
   /** Takes the copy as `manifest` has it for the base, and makes `changes` on top. */
-  readonly begin: (manifest: Manifest, changes: ReadonlyArray<Change>) => Step<void>
-  readonly update: Step<ReadonlyArray<string>>
+  readonly begin: (manifest: Manifest, changes: ReadonlyArray<Change>) => Effect.Effect<void, SnapshotFailed>
+  readonly update: Effect.Effect<ReadonlyArray<string>, SnapshotFailed>
   /** `landing` takes a look at the parent's fence, so it is run only if there is a change. */
-  readonly merge: (pool: Pool, landing: Step<Landing>, exact: boolean) => Step<Merged | undefined>
-  readonly hold: Step<Merged>
+  readonly merge: (
+    pool: Pool,
+    landing: Effect.Effect<Landing, SnapshotFailed>,
+    exact: boolean
+  ) => Effect.Effect<Merged | undefined, SnapshotFailed>
+  readonly hold: Effect.Effect<Merged, SnapshotFailed>
   /** Gives the copy back with nothing of the turn in it. `extras` are the real paths of what it has beside its files. */
   readonly close: (extras: ReadonlyArray<string>) => Effect.Effect<void>
 }
@@ -63,7 +65,8 @@ export const makeWorkingCopy = (snapshots: Snapshots, slot: string, first: Lease
       })
     )
 
-  const look = (site: Site): Step<Manifest> => snapshots.exclusively(site, (recorder) => recorder.look(site))
+  const look = (site: Site): Effect.Effect<Manifest, SnapshotFailed> =>
+    snapshots.exclusively(site, (recorder) => recorder.look(site))
 
   const begin: WorkingCopy["begin"] = Effect.fnUntraced(function* (manifest, changes) {
     const length = yield* attempt(() => manifest.length)
@@ -138,7 +141,7 @@ export const makeWorkingCopy = (snapshots: Snapshots, slot: string, first: Lease
     for (const path of extras) yield* remove(path)
     const manifest = yield* look(site)
     const unkept = manifest.unkept().map(([path]) => path)
-    for (const path of unkept) yield* remove(toText(absolute(site, path)))
+    for (const path of unkept) yield* remove(realPath(site, path))
     const isClosed = [...manifest.entries.values()].some(({ kind, mode }) => kind === "folder" && ~mode & 0o700)
     if (isClosed || !base.has("") || unkept.some((path) => statAt(absolute(site, path)))) return yield* remove(slot)
     yield* attempt(() => manifest.update(new Map(unkept.map((path) => [path, undefined]))))

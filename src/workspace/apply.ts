@@ -8,7 +8,7 @@ import { attempt, inPlace, inSlices, makeFolder, statAt, unless } from "./disk.t
 import { type Change, differs, type Entry, hasBlob, runsOf, type Site, same } from "./Entry.ts"
 import { mergeAll, reversed } from "./merge.ts"
 import { captureNow, contentsOf, mebibyte } from "./objects.ts"
-import { absolute, childOf, foldersAbove, native } from "./paths.ts"
+import { absolute, byPath, childOf, foldersAbove, native } from "./paths.ts"
 
 export interface Plan {
   /** Each starts from what is on disk, which has been kept. */
@@ -32,7 +32,7 @@ export const currentOf = (
 export const fitted = (site: Site, wanted: ReadonlyArray<Change>): Plan => {
   const changes = new Map(wanted.map((change) => [change.path, change]))
   const clashes: Array<string> = []
-  for (const { path, before, after } of wanted.toSorted((a, b) => (a.path < b.path ? 1 : -1))) {
+  for (const { path, before, after } of wanted.toSorted(byPath).reverse()) {
     if (before?.kind !== "folder" || after?.kind === "folder") continue
     const stays = (name: string): boolean => changes.get(childOf(path, name))?.after !== undefined
     const goes = (name: string): boolean => changes.has(childOf(path, name)) && !stays(name)
@@ -101,7 +101,10 @@ const batchesOf = (changes: ReadonlyArray<Change>): Array<Array<Change>> => {
   const batches: Array<Array<Change>> = []
   let room = 0
   for (const change of changes) {
-    if (room <= 0) room = batches.push([]) && batchBytes
+    if (room <= 0) {
+      batches.push([])
+      room = batchBytes
+    }
     batches.at(-1)?.push(change)
     room -= change.after?.size ?? 0
   }
@@ -123,13 +126,15 @@ export const write: (site: Site, changes: ReadonlyArray<Change>) => Effect.Effec
       const now = current.get(path)
       return now === undefined || same(now, before) || (now.kind === "folder" && after?.kind === "folder")
     }
-    const changes = planned.filter(isDue).sort((a, b) => (a.path < b.path ? -1 : 1))
+    const changes = planned.filter(isDue).sort(byPath)
     const folders = changes.filter(({ after }) => after?.kind === "folder")
     const overtaken = planned.filter((change) => !isDue(change) && !same(current.get(change.path), change.after))
     /** Looks again in the very step that replaces a file. */
     const isOvertaken = (change: Change): boolean => {
       const now = captureNow(site, change.path)
-      return hasBlob(now) && !same(now, current.get(change.path)) && overtaken.push(change) > 0
+      const isEdited = hasBlob(now) && !same(now, current.get(change.path))
+      if (isEdited) overtaken.push(change)
+      return isEdited
     }
     yield* inSlices(changes, ({ path }) => {
       const now = current.get(path)

@@ -17,7 +17,7 @@ export const watchForDeath = (site: Site, command: string): Effect.Effect<void, 
         const args = ["-c", 'read -r _; : > "$0"', markOf(site, command)]
         const shell = spawn("/bin/sh", args, { ...options, stdio: ["pipe", "ignore", "ignore"] })
         const ended = Effect.unsafeMakeLatch()
-        shell.on("error", ended.unsafeOpen.bind(ended)).on("exit", ended.unsafeOpen.bind(ended))
+        for (const event of ["error", "exit"]) shell.on(event, () => ended.unsafeOpen())
         return { shell, ended }
       }),
       ({ shell, ended }) => Effect.suspend(() => (shell.kill("SIGKILL") ? ended.await : Effect.void))

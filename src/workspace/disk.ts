@@ -1,17 +1,17 @@
 // A command can put a link anywhere in the workspace at any moment, so nothing here reads or writes through one.
+
 import * as fs from "node:fs"
 import { basename, dirname } from "node:path"
 import * as Schema from "@effect/schema/Schema"
 import * as Effect from "effect/Effect"
-import type * as Scope from "effect/Scope"
 import { codeOf, messageOf } from "../delegation/text.ts"
 import { SnapshotFailed } from "../delegation/Workspace.ts"
-import { releaseLock, takeLock } from "../sessions/lock.ts"
+import { removeDirectory, unlessGone } from "../sessions/disk.ts"
 import { native, toText } from "./paths.ts"
 
 export const orTurnOff = "or have the operator set snapshots = false to work without undo"
 
-export const failed = (error: unknown): SnapshotFailed => {
+const failed = (error: unknown): SnapshotFailed => {
   if (error instanceof SnapshotFailed) return error
   return codeOf(error) === "ENOSPC" || codeOf(error) === "EDQUOT"
     ? new SnapshotFailed({
@@ -23,15 +23,18 @@ export const failed = (error: unknown): SnapshotFailed => {
 
 export const attempt = <A>(work: () => A): Effect.Effect<A, SnapshotFailed> => Effect.try({ try: work, catch: failed })
 
+export const remove = (path: string): Effect.Effect<void, SnapshotFailed> =>
+  Effect.mapError(removeDirectory(path), failed)
+
 const sliceMs = 5
 
 const breathe = Effect.async<void>((resume) => void setImmediate(() => resume(Effect.void)))
 
 /** Synchronous calls are several times quicker than the thread pool. Between slices, other sessions get their turn. */
-export const inSlices = <A>(items: Iterable<A>, work: (item: A) => void): Effect.Effect<void, SnapshotFailed> =>
-  Effect.suspend(() => {
+export const inSlices: <A>(items: Iterable<A>, work: (item: A) => void) => Effect.Effect<void, SnapshotFailed> =
+  Effect.fnUntraced(function* (items, work) {
     const rest = items[Symbol.iterator]()
-    const slice = attempt(() => {
+    const finishes = attempt(() => {
       for (const end = Date.now() + sliceMs; Date.now() < end; ) {
         const next = rest.next()
         if (next.done) return true
@@ -39,10 +42,7 @@ export const inSlices = <A>(items: Iterable<A>, work: (item: A) => void): Effect
       }
       return false
     })
-    const all: Effect.Effect<void, SnapshotFailed> = Effect.flatMap(slice, (isDone) =>
-      isDone ? Effect.void : Effect.zipRight(breathe, all)
-    )
-    return all
+    while (!(yield* finishes)) yield* breathe
   })
 
 /** Gives undefined when `work` throws one of `codes`. */
@@ -108,33 +108,13 @@ export const copyPlain = (absolute: string, to: string | Buffer): void =>
     })
   )
 
-const pause = Effect.async<void>((resume) => void setTimeout(() => resume(Effect.void), 20))
-
-/** Waits for a lock that is never held for long, and holds it until the scope closes. */
-export const holding = (lock: string, prepare: () => unknown): Effect.Effect<void, SnapshotFailed, Scope.Scope> => {
-  const take = attempt(() => {
-    prepare()
-    return takeLock(lock)._tag === "Taken"
-  })
-  const release = (isTaken: boolean) => Effect.ignore(attempt(() => isTaken && releaseLock(lock)))
-  return Effect.flatMap(Effect.acquireRelease(take, release), (isTaken) =>
-    isTaken ? Effect.void : Effect.zipRight(pause, holding(lock, prepare))
-  )
-}
-
-/** A reader sees the old content or the new, never a part. */
-export const replace = (file: string, content: string | Buffer): void => {
-  fs.writeFileSync(`${file}.new`, content)
-  fs.renameSync(`${file}.new`, file)
-}
-
 /** Starts on a line of its own, so that a record which a kill cut short spoils no other. */
 export const appendRecord = (file: string, record: unknown): void =>
   fs.appendFileSync(file, `\n${JSON.stringify(record)}`)
 
 /** The whole records in a file that `appendRecord` wrote, or in its first `length` bytes. */
 export const readRecords = (file: string, length?: number): Array<unknown> =>
-  (unless(["ENOENT"], () => fs.readFileSync(file).toString("utf8", 0, length)) ?? "").split("\n").flatMap((line) => {
+  (unlessGone(() => fs.readFileSync(file).toString("utf8", 0, length)) ?? "").split("\n").flatMap((line) => {
     try {
       return [JSON.parse(line) as unknown]
     } catch {

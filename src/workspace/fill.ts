@@ -46,7 +46,7 @@ const hasMode = ({ kind }: Seen): boolean => kind === "file" || kind === "folder
 /** We must be able to write in every folder. */
 const modeFor = ({ kind, mode }: Seen): number => (kind === "folder" ? mode | 0o700 : mode)
 
-const byPath = ([a]: readonly [string, Seen], [b]: readonly [string, Seen]): number => (a < b ? -1 : 1)
+const byKey = ([a]: readonly [string, Seen], [b]: readonly [string, Seen]): number => (a < b ? -1 : 1)
 
 /**
  * Rewrites only what differs, and leaves alone what is ignored. Build tools go by times, so files get those of `wanted`
@@ -76,12 +76,12 @@ export const fill: (
     if (!isAlike(known, entry) && (isUnkept(known) ? entry && isCarried(path, entry) : true)) stale.push([path, known])
   })
 
-  yield* inSlices(stale.sort(byPath).reverse(), ([path, { kind }]) => {
+  yield* inSlices(stale.sort(byKey).reverse(), ([path, { kind }]) => {
     if (kind === "folder" && !hasBlob(wanted.get(path))) unless(["ENOTEMPTY", "ENOENT"], () => fs.rmdirSync(at(path)))
     else fs.rmSync(at(path), { recursive: true, force: true })
     if (statAt(absolute(site, path)) === undefined) found.set(path, undefined)
   })
-  yield* inSlices(fresh.sort(byPath), ([path, { kind }]) => {
+  yield* inSlices(fresh.sort(byKey), ([path, { kind }]) => {
     if (kind === "folder") fs.mkdirSync(at(path), { recursive: true })
   })
   yield* checkOut(

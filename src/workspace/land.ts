@@ -1,14 +1,16 @@
 // Merging a change into the files of a parent: one at a time for each workspace, and all or nothing.
+
 import { existsSync, rmSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import { SnapshotFailed, type TurnId } from "../delegation/Workspace.ts"
+import { replaceFile } from "../sessions/disk.ts"
 import { byproductsOf, planMerge } from "./conflicts.ts"
-import { attempt, readRecords, replace } from "./disk.ts"
+import { attempt, readRecords } from "./disk.ts"
 import { isFile, type Site } from "./Entry.ts"
 import { changesBetween, type Entries } from "./fill.ts"
 import type { Held } from "./Held.ts"
 import type { Pool } from "./Pool.ts"
-import { absolute, named, toText } from "./paths.ts"
+import { named, realPath } from "./paths.ts"
 import type { Recorder } from "./Recorder.ts"
 import type { May } from "./review.ts"
 import type { Snapshots } from "./Snapshots.ts"
@@ -49,12 +51,12 @@ const landAlone = Effect.fnUntraced(function* (recorder: Recorder, pool: Pool, h
   }
   const { changes: wanted, clashes } = yield* planMerge(parent, held.changes)
   if (clashes.length > 0) return named(clashes)
-  const isAllowed = (path: string): boolean => mayWrite(toText(absolute(parent, path)))
+  const isAllowed = (path: string): boolean => mayWrite(realPath(parent, path))
   // The sandbox makes the folders that it guards.
   const refused = wanted.filter((change) => isFile(change) && !isAllowed(change.path))
   if (refused.length > 0) return yield* forbidden(refused.map(({ path }) => path))
   const step = { turns: landing.by.map(keyOf), changes: wanted.filter(({ path }) => isAllowed(path)), merges: held.id }
-  yield* attempt(() => replace(pool.merging, JSON.stringify(parent)))
+  yield* attempt(() => replaceFile(pool.merging, JSON.stringify(parent)))
   const overtaken = yield* recorder.carryOut(parent, step)
   yield* attempt(() => rmSync(pool.merging))
   return overtaken.length > 0 ? named(overtaken) : "merged"

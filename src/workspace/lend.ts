@@ -20,6 +20,7 @@ import {
   native,
   objectsAround,
   pathIn,
+  realPath,
   toText
 } from "./paths.ts"
 import { ignoredOf, trackedOf } from "./repository.ts"
@@ -135,7 +136,6 @@ export const lend: (
   layers: string
 ) => Effect.Effect<ReadonlyArray<Loan>, SnapshotFailed> = Effect.fnUntraced(function* (lender, site, ignored, layers) {
   const { origin, parent } = lender
-  const usersOwn = (path: string): string => toText(absolute(origin, path))
   let room = allSmallEntries
   const fits = (path: string): boolean => {
     const count = countOf(absolute(parent, path))
@@ -145,16 +145,17 @@ export const lend: (
   }
   const offered = new Map<string, Loan>()
   yield* inSlices(ignored.entries(), ([at, path]) => {
-    const inherited = lender.loans.find((loan) => loan.path === usersOwn(path))
+    const inherited = lender.loans.find((loan) => loan.path === realPath(origin, path))
     if (inherited === undefined && (parent.copy !== undefined || fits(path))) return
     const own = statAt(absolute(parent, path))?.isDirectory() ? [`${layers}/${at}`] : []
     for (const layer of own) fs.mkdirSync(layer, { recursive: true })
-    offered.set(path, { path: usersOwn(path), layers: [...(inherited?.layers ?? []), ...own] })
+    offered.set(path, { path: realPath(origin, path), layers: [...(inherited?.layers ?? []), ...own] })
   })
   const isLent = offered.size > 0 && (parent.copy !== undefined || (yield* lender.canLend([...offered.values()])))
   for (const path of ignored) {
     const [from, to, loan] = [absolute(parent, path), absolute(site, path), isLent ? offered.get(path) : undefined]
-    if (loan === undefined) yield* duplicate(from, to, (below) => !origin.hidden.includes(usersOwn(path + below)))
+    if (loan === undefined)
+      yield* duplicate(from, to, (below) => !origin.hidden.includes(realPath(origin, path + below)))
     else yield* attempt(() => (loan.layers.length > 0 ? fs.mkdirSync(native(to)) : fs.writeFileSync(native(to), "")))
   }
   return isLent ? [...offered.values()] : []

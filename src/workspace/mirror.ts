@@ -1,12 +1,14 @@
 // The objects of the user's repositories, kept as hard links, so that commits outlive `rm -rf .git` and `git gc`.
+
 import { createHash } from "node:crypto"
 import * as fs from "node:fs"
 import { dirname } from "node:path"
 import { inflateSync } from "node:zlib"
 import * as Either from "effect/Either"
 import { codeOf } from "../delegation/text.ts"
+import { unlessGone } from "../sessions/disk.ts"
 import { draftName } from "../sessions/drafts.ts"
-import { inFolder, makeFolder, statAt, unless } from "./disk.ts"
+import { inFolder, makeFolder, statAt } from "./disk.ts"
 import type { Site } from "./Entry.ts"
 import { absolute, fromText, native } from "./paths.ts"
 
@@ -64,7 +66,7 @@ const isSound = (file: string): boolean =>
 /** Gives a repository every object that it was ever seen to have, also those that a careless `sed -i` has spoilt. */
 export const giveBack = (site: Site, objects: string): void => {
   const copy = (kept: string, at: string): void => {
-    const all = unless(["ENOENT"], () => listing(kept))
+    const all = unlessGone(() => listing(kept))
     if (all === undefined) return
     makeFolder(at)
     inFolder(at, (folder) => {

@@ -1,11 +1,13 @@
 // Content, as git objects. We hash the bytes ourselves, so no line-end rule or filter comes between a file and its blob.
+
 import { createHash } from "node:crypto"
 import * as fs from "node:fs"
 import { dirname } from "node:path"
 import { deflateSync } from "node:zlib"
 import * as Effect from "effect/Effect"
 import { SnapshotFailed } from "../delegation/Workspace.ts"
-import { attempt, moved, readPlain, replace, statAt, unless, unreadable } from "./disk.ts"
+import { replaceFile } from "../sessions/disk.ts"
+import { attempt, moved, readPlain, statAt, unless, unreadable } from "./disk.ts"
 import type { Entry, Site } from "./Entry.ts"
 import { git } from "./git.ts"
 import { absolute, native } from "./paths.ts"
@@ -33,7 +35,7 @@ export const keep = ({ store }: Site, bytes: Buffer, known?: string): Pick<Entry
   if (oid !== known && !fs.existsSync(file)) {
     fs.mkdirSync(folder, { recursive: true })
     // Compressing a large file would hold up every session of this process.
-    replace(file, deflateSync(Buffer.concat([headerOf(bytes), bytes]), { level: bytes.length > mebibyte ? 0 : 1 }))
+    replaceFile(file, deflateSync(Buffer.concat([headerOf(bytes), bytes]), { level: bytes.length > mebibyte ? 0 : 1 }))
   }
   return { oid, size: bytes.length }
 }

@@ -8,7 +8,7 @@ import { isWithin } from "../sandbox/paths.ts"
 import type { Loan, PrivateCopy } from "../sandbox/privateCopy.ts"
 import { me } from "../sessions/lock.ts"
 import { tipsOf } from "./commits.ts"
-import { attempt } from "./disk.ts"
+import { attempt, remove } from "./disk.ts"
 import type { Site } from "./Entry.ts"
 import { type Entries, fill } from "./fill.ts"
 import { isWaiting, readHeld, recordsOf, stepsIn, withStepsOf } from "./Held.ts"
@@ -16,8 +16,8 @@ import { finishMerge } from "./land.ts"
 import { copyGit, gitPathsOf, type Lender, lend } from "./lend.ts"
 import { unstamped } from "./Manifest.ts"
 import { prepareStore, unkept } from "./objects.ts"
-import { type Lease, type Pool, remove, writeLease } from "./Pool.ts"
-import { absolute, fromText, isHistory, isOutside, toText } from "./paths.ts"
+import { type Lease, type Pool, writeLease } from "./Pool.ts"
+import { fromText, isHistory, isOutside, realPath } from "./paths.ts"
 import type { Snapshots } from "./Snapshots.ts"
 import { makeWorkingCopy, rescue, type WorkingCopy } from "./WorkingCopy.ts"
 
@@ -100,10 +100,10 @@ const furnish = Effect.fnUntraced(function* (
   const nested = gitPaths.filter((path) => !isOfTop(path))
   yield* copyGit(parent, bare, nested, repointer(wanted, `${slot}/files`))
 
-  const isHidden = (path: string): boolean => origin.hidden.includes(toText(absolute(origin, path)))
+  const isHidden = (path: string): boolean => origin.hidden.includes(realPath(origin, path))
   const ignored = omitted.filter((path) => !isHistory(`${path}/`) && !isHidden(path))
   const loans = yield* lend(wanted, bare, ignored.filter(isWorthLending), `${slot}/layers`)
-  const site = { ...bare, hidden: [...bare.hidden, ...ignored.map((path) => toText(absolute(bare, path)))] }
+  const site = { ...bare, hidden: [...bare.hidden, ...ignored.map((path) => realPath(bare, path))] }
   const given = [...gitPaths.filter((path) => !isOutside(path)), ...ignored]
   yield* attempt(() => manifest.update(new Map(given.map((path) => [path, unstamped(unkept("omitted"))]))))
 
@@ -154,7 +154,7 @@ export const openCopy: (
     Effect.fnUntraced(function* (recorder) {
       const manifest = yield* recorder.prepare(parent)
       const gitPaths = gitPathsOf(parent, manifest.entries)
-      extras.push(...gitPaths.filter(isOutside).map((path) => toText(absolute(site, path))))
+      extras.push(...gitPaths.filter(isOutside).map((path) => realPath(site, path)))
       yield* copyGit(parent, site, gitPaths.filter(isOfTop), repointer(wanted, root))
       return { gitPaths, entries: new Map(manifest.entries), omitted: manifest.unkept().map(([path]) => path) }
     })

@@ -2,32 +2,24 @@ import { rmSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import type { SnapshotFailed } from "../delegation/Workspace.ts"
 import { attempt } from "./disk.ts"
-import { type Change, differs, type Entry, hasBlob, isUnkept, runsOf, type Site } from "./Entry.ts"
+import { type Change, differs, hasBlob, isUnkept, runsOf, type Site } from "./Entry.ts"
 import { git } from "./git.ts"
 import { gitMode } from "./Manifest.ts"
 import { mergeAll, reversed } from "./merge.ts"
 
-/** The id of a git tree with these files and links in it. Given a manifest's entries, that is the whole snapshot. */
-export const treeOf: (
-  site: Site,
-  entries: Iterable<readonly [string, Entry | undefined]>
-) => Effect.Effect<string, SnapshotFailed> = Effect.fnUntraced(function* (site, entries) {
+/** The id of a git tree with the files and links on one side of the changes. */
+const treeOf = Effect.fnUntraced(function* (site: Site, changes: ReadonlyArray<Change>, side: "before" | "after") {
   const env = { GIT_INDEX_FILE: `${site.store}/tree-index` }
   yield* attempt(() => ["", ".lock"].map((end) => rmSync(env.GIT_INDEX_FILE + end, { force: true })))
-  const input = Array.from(entries, ([path, entry]) =>
-    hasBlob(entry) ? `${gitMode(entry).toString(8)} ${entry.oid}\t${path}\0` : ""
-  ).join("")
+  const input = changes
+    .map(({ path, [side]: entry }) => (hasBlob(entry) ? `${gitMode(entry).toString(8)} ${entry.oid}\t${path}\0` : ""))
+    .join("")
   yield* git(site, ["-c", "core.protectNTFS=false", "update-index", "-z", "--index-info"], { input, env })
   return (yield* git(site, ["-c", "core.protectNTFS=false", "write-tree"], { env })).stdout.toString().trim()
 })
 
 const between = Effect.fnUntraced(function* (site: Site, changes: ReadonlyArray<Change>) {
-  const side = (name: "before" | "after") =>
-    treeOf(
-      site,
-      changes.map((change) => [change.path, change[name]])
-    )
-  const trees = [yield* side("before"), yield* side("after")]
+  const trees = [yield* treeOf(site, changes, "before"), yield* treeOf(site, changes, "after")]
   return (yield* git(site, ["diff-tree", "-r", "--patch", "--binary", ...trees])).stdout
 })
 

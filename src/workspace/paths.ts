@@ -25,6 +25,11 @@ export const absolute = ({ workspace }: Site, path: string): string =>
     ? join(fromText(workspace), path)
     : `${fromText(workspace)}/${path}`
 
+/** The reverse of `pathIn`. */
+export const realPath = (site: Site, path: string): string => toText(absolute(site, path))
+
+export const byPath = (a: { readonly path: string }, b: { readonly path: string }): number => (a.path < b.path ? -1 : 1)
+
 export const parentOf = (path: string): string => path.slice(0, Math.max(0, path.lastIndexOf("/")))
 
 export const childOf = (folder: string, name: string): string => (folder === "" ? name : `${folder}/${name}`)

@@ -62,28 +62,28 @@ const checkoutOf = (site: Site, path: string): readonly [top: string, gitDir: st
   return top === undefined || dirs === undefined ? undefined : [fromText(top), fromText(dirs.own)]
 }
 
-/** Those of `folders` in which a repository tracks a file, as it can in an ignored one. */
-export const trackedOf: (site: Site, folders: ReadonlyArray<string>) => Effect.Effect<Set<string>, SnapshotFailed> =
-  Effect.fnUntraced(function* (site, folders) {
+/** Those of `paths` at or below which a repository tracks a file, as it can where files are ignored. */
+export const trackedOf: (site: Site, paths: ReadonlyArray<string>) => Effect.Effect<Set<string>, SnapshotFailed> =
+  Effect.fnUntraced(function* (site, paths) {
     const listings = new Map<string, string>()
     const tracked = new Set<string>()
-    for (const folder of folders) {
-      const [top, gitDir] = (yield* attempt(() => checkoutOf(site, folder))) ?? []
-      if (top === undefined) continue
+    for (const path of paths) {
+      const [top, gitDir] = (yield* attempt(() => checkoutOf(site, path))) ?? []
+      if (top === undefined || gitDir === undefined) continue
       if (!listings.has(top)) {
         yield* attempt(() => borrowIndex(site, gitDir, "borrowed-index"))
         const env = { GIT_INDEX_FILE: `${site.store}/borrowed-index` }
         const { stdout } = yield* git(site, ["ls-files", "-z"], { env, maxCode: 128 })
         listings.set(top, `\0${stdout.toString("latin1")}`)
       }
-      const name = relative(top, absolute(site, folder))
-      if ([`\0${name}/`, `\0${name}\0`].some((text) => listings.get(top)?.includes(text))) tracked.add(folder)
+      const name = relative(top, absolute(site, path))
+      if ([`\0${name}/`, `\0${name}\0`].some((text) => listings.get(top)?.includes(text))) tracked.add(path)
     }
     return tracked
   })
 
 /** Files that the repository already holds. One is exact if it has the blob's size and is older than `writtenAt`. */
-export interface Seed {
+interface Seed {
   readonly blobs: ReadonlyMap<string, { readonly oid: string; readonly size: number }>
   readonly writtenAt: number
 }

@@ -9,7 +9,7 @@ import { lossesOf, planHistory } from "./history.ts"
 import { reversed } from "./merge.ts"
 import { giveBack } from "./mirror.ts"
 import { patchOf } from "./patch.ts"
-import { absolute, inGitDir, isHistory, named, toText } from "./paths.ts"
+import { absolute, inGitDir, isHistory, named, realPath, toText } from "./paths.ts"
 import { readSteps, type Step } from "./Steps.ts"
 
 /** Whether the caller may do so at a real path. No link is followed on the way to it. */
@@ -45,7 +45,7 @@ const isUndone = (steps: ReadonlyArray<Step>, turn: string): boolean =>
 export const diffOf = Effect.fnUntraced(function* (site: Site, turn: string, mayRead: May) {
   const all = yield* attempt(() => readSteps(site))
   const own = all.filter(({ turns }) => turns.includes(turn))
-  const steps = own.map(({ changes }) => changes.filter(({ path }) => mayRead(toText(absolute(site, path)))))
+  const steps = own.map(({ changes }) => changes.filter(({ path }) => mayRead(realPath(site, path))))
   const files = yield* filesOf(site, steps)
   const patch = yield* patchOf(site, inFiles(steps))
   return { files, shared: unsureOf(own, turn, files), undone: isUndone(all, turn), patch }
@@ -87,7 +87,7 @@ export const undoOf: (
   const steps = (undo ? [undo] : all.filter(({ turns }) => turns.includes(turn))).map(({ changes }) => changes)
   const files = yield* plan(site, reversed(inFiles(steps)))
   const history = yield* planHistory(site, inHistory(steps))
-  const isAllowed = (path: string): boolean => mayWrite(toText(absolute(site, path)))
+  const isAllowed = (path: string): boolean => mayWrite(realPath(site, path))
   const wanted = [...files.changes, ...history.changes]
   const { changes, clashes } = yield* attempt(() =>
     fitted(

@@ -73,9 +73,9 @@ describeFenced("a call that no snapshot could cover is refused with the fix", ()
   it.scopedLive("on a full disk, until there is room", () =>
     Effect.gen(function* () {
       const { child, heard, sh, home, undo } = yield* makeProject("echo 1 > a; echo 2 > b")
-      const draft = `${home}/sessions/s/snapshots/open.json.new`
+      const fill = () => sh(`ln -s /dev/full ${home}/sessions/s/snapshots/open.json.${process.pid}.new`)
       const write = Reply.call("write", { path: "c", content: "" })
-      yield* child(["true", () => sh(`ln -s /dev/full ${draft}`), "rm a", write, () => sh(`rm ${draft}`), "rm b"])
+      yield* child(["true", fill, "rm a", fill, write, "rm b"])
       for (const text of heard.slice(1, 3)) expect(text).toMatch(/disk is too full.*Free some space/)
       expect(sh("ls")).toBe("a\n")
       expect((yield* undo()).files).toEqual(["b"])
