@@ -1,4 +1,5 @@
 import * as Effect from "effect/Effect"
+import { asItStands } from "../delegation/Result.ts"
 import { isPrompt } from "../delegation/Transcript.ts"
 import { isActive } from "../delegation/Worker.ts"
 import {
@@ -13,7 +14,6 @@ import {
   type WorkerView
 } from "../sessions/browse.ts"
 import type { Home } from "../sessions/Home.ts"
-import { asItStands } from "../web/outcome.ts"
 import type { Targeted } from "./flags.ts"
 import { columns } from "./layout.ts"
 import { configuredHome, locate } from "./locate.ts"
@@ -82,7 +82,7 @@ const showWorker = Effect.fnUntraced(function* (sessionId: string, worker: Worke
     ...section(`Messages ${mailState(row)}`, mailLines(messages)),
     ...section("Steps", stepLines(steps ?? [], isActive(row) ? row.turn : undefined)),
     ...section("Notes", notes === undefined ? [] : [quoted(notes)]),
-    ...(outcome === undefined ? [] : outcomeLines(asItStands(outcome, row)))
+    ...(outcome === undefined ? [] : outcomeLines(asItStands(outcome, row.merge)))
   ])
 })
 

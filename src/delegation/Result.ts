@@ -1,6 +1,6 @@
 import * as Schema from "@effect/schema/Schema"
 import { Evidence, Verification } from "./Evidence.ts"
-import type { Progress } from "./errors.ts"
+import { heldAdvice, type Progress } from "./errors.ts"
 import { boundary } from "./text.ts"
 import { Usage } from "./Usage.ts"
 import { Merge } from "./Workspace.ts"
@@ -56,6 +56,17 @@ export type ErrorResult = typeof ErrorResult.Type
 
 export const Outcome = Schema.Union(SubagentResult, ErrorResult)
 export type Outcome = typeof Outcome.Type
+
+/** An outcome is stored as its turn ends. Only the worker's row has the `status` that a held change has come to since. */
+export const asItStands = (outcome: Outcome, status: Merge["status"] | undefined): Outcome => {
+  if (status === undefined || outcome.merge === undefined) return outcome
+  if (status !== "applied") return { ...outcome, merge: { ...outcome.merge, status } }
+  return {
+    ...outcome,
+    merge: { ...outcome.merge, status, conflicts: [] },
+    ...("error" in outcome && { message: outcome.message.replace(heldAdvice, "") })
+  }
+}
 
 /** Any error of ours. */
 export interface Tagged {

@@ -25,12 +25,12 @@ export type Progress = typeof Progress.Type
 
 const child = Schema.optional(Progress)
 
+export const heldAdvice = "None of its edits were applied. They are held, for subagent_changes to show or apply. "
+
 /** A retained worker keeps its history, so continuing it beats whatever else one could try. */
 const advice = (progress: Progress | undefined, otherwise: string): string =>
   (progress?.answer === undefined ? "" : "The answer here is from before its latest messages, check or merge. ") +
-  (progress?.merge?.status === "held" || progress?.merge?.status === "conflict"
-    ? "None of its edits were applied. They are held, for subagent_changes to show or apply. "
-    : "") +
+  (progress?.merge?.status === "held" || progress?.merge?.status === "conflict" ? heldAdvice : "") +
   (progress?.retained
     ? `It is retained: if the job is still wanted, call subagent_send with to "${progress.id}" and trigger true to continue from where it stopped.`
     : otherwise) +

@@ -6,7 +6,7 @@ import { StorageFailed, type UnknownSession, type UnknownWorker } from "./errors
 import { dismiss, outcomeMail } from "./inbox.ts"
 import type { WorkerBranch } from "./Journal.ts"
 import { Address, findWorker, siblingsOf } from "./lookup.ts"
-import { type Outcome, pageEnd } from "./Result.ts"
+import { asItStands, type Outcome, pageEnd } from "./Result.ts"
 import type { Run } from "./Run.ts"
 import type { Caller } from "./Tree.ts"
 import { boundary, clip } from "./text.ts"
@@ -137,9 +137,7 @@ const read = Effect.fnUntraced(function* (
   const page = yield* pageOf(
     {
       id,
-      ...stored,
-      ...(stored.merge &&
-        turn === worker.row.turn && { merge: { ...stored.merge, status: worker.row.merge ?? stored.merge.status } }),
+      ...(turn === worker.row.turn ? asItStands(stored, worker.row.merge) : stored),
       status: worker.row.status,
       turn
     },

@@ -2,10 +2,10 @@ import * as Effect from "effect/Effect"
 import type { Agent } from "../agent/Agent.ts"
 import { diffTurn, type Subject } from "../agent/review.ts"
 import { unknownWorker } from "../delegation/lookup.ts"
+import { asItStands } from "../delegation/Result.ts"
 import { isPrompt } from "../delegation/Transcript.ts"
 import { historyOf, latestTurn, mailOf, outcomeOf, readSession, stepsOf, workerIn } from "../sessions/browse.ts"
 import type { Home } from "../sessions/Home.ts"
-import { asItStands } from "./outcome.ts"
 import type { Changes, Detail } from "./protocol.ts"
 
 const patchLimit = 4_000_000
@@ -22,7 +22,7 @@ export const detailOf = Effect.fnUntraced(function* (home: Home, { sessionId, wo
     return { turn, ...latestTurn(history), outcome: undefined, steps, mail } satisfies Detail
   }
   const ended = yield* outcomeOf(worker)
-  const outcome = ended && { ...asItStands(ended, worker.row), answer: "", output: undefined }
+  const outcome = ended && { ...asItStands(ended, worker.row.merge), answer: "", output: undefined }
   return { turn: worker.row.turn, prompt: undefined, answer: ended?.answer, outcome, steps, mail } satisfies Detail
 })
 

@@ -77,7 +77,10 @@ describe("verify", () => {
       )!
       expect(yield* changes.call({ id: "w", action: "apply" })).toMatchObject({ status: "applied", files: ["f"] })
       expect(yield* changes.call({ id: "w", action: "apply" })).toMatchObject({ error: "NotPermitted" })
-      expect(yield* delegation.result("root", { id: "w" })).toMatchObject({ merge: { status: "applied" } })
+      expect(yield* delegation.result("root", { id: "w" })).toMatchObject({
+        merge: { status: "applied" },
+        message: expect.not.stringContaining("They are held")
+      })
       expect(world.log).toEqual(["check", "check", "check", "held", "applied"])
     })
   )
