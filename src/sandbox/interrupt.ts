@@ -2,8 +2,8 @@ import { readdirSync, readFileSync } from "node:fs"
 import { constants } from "node:os"
 import { setTimeout as delay } from "node:timers/promises"
 import * as Effect from "effect/Effect"
-import * as Either from "effect/Either"
-import { capture } from "./programs.ts"
+import { orUndefined } from "./paths.ts"
+import { capture, findProgram } from "./programs.ts"
 
 /** How long an interrupted command may take to clean up. Real time, as processes know no other clock. */
 const graceMillis = 2000
@@ -21,10 +21,7 @@ interface Process {
 
 /** Empty once the process has gone. */
 const procFile = (pid: number, name: string): string =>
-  Either.getOrElse(
-    Either.try(() => readFileSync(`/proc/${pid}/${name}`, "latin1")),
-    () => ""
-  )
+  orUndefined(() => readFileSync(`/proc/${pid}/${name}`, "latin1")) ?? ""
 
 /** A Linux process that has not ended. */
 export const livingProcess = (pid: number): Process | undefined => {
@@ -50,7 +47,7 @@ const worthWaitingFor = (group: number): ReadonlyArray<Process> => {
 }
 
 const hasMoreThanWatcher = (group: number, ifUnknown: boolean): Effect.Effect<boolean> =>
-  capture("/usr/bin/pgrep", ["-g", String(group)]).pipe(
+  capture(findProgram("pgrep") ?? "/usr/bin/pgrep", ["-g", String(group)]).pipe(
     Effect.match({ onFailure: () => ifUnknown, onSuccess: ({ stdout }) => stdout.trim().includes("\n") })
   )
 
@@ -69,7 +66,7 @@ const watchGroup = (group: number): Effect.Effect<boolean> => {
 
 /** Signals a process group, which may be gone already. */
 export const signalGroup = (group: number, signal: NodeJS.Signals): void =>
-  void Either.try(() => process.kill(-group, signal))
+  void orUndefined(() => process.kill(-group, signal))
 
 /** Does to a process group what Ctrl-C would, and returns once it has cleaned up or its time is over. */
 export const interruptGroup: (group: number) => Effect.Effect<void> = Effect.fnUntraced(function* (group) {
