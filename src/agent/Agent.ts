@@ -13,8 +13,8 @@ import { promptArguments, rootTurn, type TurnResult } from "../delegation/rootTu
 import { within } from "../delegation/within.ts"
 import { checkModel, Model, type ModelNotConfigured, type ModelSettings } from "../model/Model.ts"
 import { Sandbox } from "../sandbox/Sandbox.ts"
-import { type Home, openHome } from "../sessions/Home.ts"
-import type { Meta } from "../sessions/Meta.ts"
+import { type Home, openHome, rootDir } from "../sessions/Home.ts"
+import { type Meta, readMeta } from "../sessions/Meta.ts"
 import { type ClaimError, newRootId } from "../sessions/roots.ts"
 import { makeSessions } from "../sessions/Sessions.ts"
 import { makeTelemetry, type Telemetry } from "../telemetry/Telemetry.ts"
@@ -142,6 +142,9 @@ const make = Effect.fnUntraced(function* (options: AgentOptions) {
 
   const listen: Agent["Type"]["listen"] = (id, listener) => trees.listen(id, guarded(listener))
   const sweepCopies = Effect.catchAll(Pool.sweep(home), (error) => Effect.logWarning(error.message))
+  /** What it takes to finish a merge that a kill cut short is in the session that made it, and would go with that. */
+  const finishMerge = (id: string) =>
+    Effect.try(() => readMeta(rootDir(home, id)).workspace).pipe(Effect.flatMap(changes.recover), Effect.ignore)
   const modelCheck: Effect.Effect<unknown, ModelNotConfigured> =
     settings.costBudget === undefined
       ? checkModel(modelSettings, settings.model)
@@ -210,7 +213,11 @@ const make = Effect.fnUntraced(function* (options: AgentOptions) {
     releaseIdle: observe(trees.giveUpIdle),
     closeAll: observe(trees.closeAll("shutdown")),
     remove: (id) =>
-      observe(Effect.zipRight(Effect.ignore(claimNotes(home, id)), roots.remove(id)).pipe(Effect.zipLeft(sweepCopies))),
+      observe(
+        Effect.all([finishMerge(id), Effect.ignore(claimNotes(home, id)), roots.remove(id), sweepCopies], {
+          discard: true
+        })
+      ),
     drain: trees.drainAll,
     isBusy: delegation.isBusy,
     observe

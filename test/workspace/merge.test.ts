@@ -1,10 +1,10 @@
-import { readFileSync, writeFileSync } from "node:fs"
+import { readFileSync, watch, writeFileSync } from "node:fs"
 import { expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import fc from "fast-check"
 import { Reply } from "../../src/testing/index.ts"
 import { describeFenced } from "../sandbox/enforcer.ts"
-import { answer, makeIsolated } from "./isolation.ts"
+import { answer, delegate, makeIsolated } from "./isolation.ts"
 
 const start = String.raw`git init -q; seq 20 > a; printf '\0one' > bin; mkdir d; echo x > d/x; echo '*.log' > .gitignore`
 
@@ -66,6 +66,21 @@ describeFenced("a merge", () => {
       sh(reset)
       expect(yield* apply(id)).toMatchObject({ status: "applied" })
       expect(files()).toEqual(wanted)
+    })
+  )
+
+  it.scopedLive("that a kill cut short is finished before its session is deleted", () =>
+    Effect.gen(function* () {
+      const { moves, spawned, subagent, workspace, sh } = yield* makeIsolated("mkdir parts")
+      moves.push(delegate(), "cd parts; touch $(seq 500)")
+      const { child, ended } = yield* spawned(["run", "--session", "s", "go"], { input: "" })
+      const watcher = watch(`${workspace}/parts`, (_, name) => /^\d/.test(name ?? "") && child.kill("SIGKILL"))
+      yield* Effect.ensuring(
+        ended,
+        Effect.sync(() => watcher.close())
+      )
+      yield* subagent(["rm", "s"])
+      expect(sh("ls -A parts | wc -l")).toBe("500\n")
     })
   )
 
