@@ -6,7 +6,7 @@ import type { SnapshotFailed } from "../delegation/Workspace.ts"
 import { write } from "./apply.ts"
 import { attempt, namesIn, readPlain, remove, statAt } from "./disk.ts"
 import type { Change, Site } from "./Entry.ts"
-import { git } from "./git.ts"
+import { git, knowing } from "./git.ts"
 import { isCommit, unpack } from "./history.ts"
 import { duplicate } from "./lend.ts"
 import { mirrorOf } from "./mirror.ts"
@@ -78,7 +78,7 @@ export const keepCommits: (
     return others.map(([, oid]) => `^${oid}\n`).join("")
   })
 
-  const env = { GIT_OBJECT_DIRECTORY: incoming }
+  const env = yield* attempt(() => ({ ...knowing(site, [...branches.values()][0]), GIT_OBJECT_DIRECTORY: incoming }))
   const input = `${[...branches.values()].join("\n")}\n${had}`
   const listed = yield* git(site, ["rev-list", "--objects", "--ignore-missing", "--stdin"], { env, input })
   if (listed.stdout.length === 0) return undefined

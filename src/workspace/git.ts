@@ -1,4 +1,5 @@
 import { execFile } from "node:child_process"
+import { mkdirSync, writeFileSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import { SnapshotFailed } from "../delegation/Workspace.ts"
 import { findProgram } from "../sandbox/programs.ts"
@@ -31,6 +32,18 @@ export const userSettings = (): Options["env"] => {
   const { HOME, XDG_CONFIG_HOME, GIT_CONFIG_GLOBAL } = process.env
   return { HOME, XDG_CONFIG_HOME, GIT_CONFIG_GLOBAL }
 }
+
+/** The environment in which git reads the index or objects of a repository that names them by SHA-256, as ours does not. */
+export const readingSha256 = ({ store }: Site): Options["env"] => {
+  const GIT_DIR = `${store}/sha256`
+  for (const folder of ["objects", "refs"]) mkdirSync(`${GIT_DIR}/${folder}`, { recursive: true })
+  writeFileSync(`${GIT_DIR}/HEAD`, "ref: refs/heads/none\n")
+  writeFileSync(`${GIT_DIR}/config`, "[core]\nrepositoryFormatVersion = 1\n[extensions]\nobjectFormat = sha256\n")
+  return { GIT_DIR }
+}
+
+/** What git needs in its environment to know an id of the user's repository. */
+export const knowing = (site: Site, oid = ""): Options["env"] => (oid.length === 64 ? readingSha256(site) : {})
 
 const limits = { encoding: "buffer", maxBuffer: 2 ** 30, timeout: 120_000, killSignal: "SIGKILL" } as const
 

@@ -5,10 +5,10 @@ import type { SnapshotFailed } from "../delegation/Workspace.ts"
 import { currentOf, type Plan } from "./apply.ts"
 import { attempt, readPlain } from "./disk.ts"
 import { type Change, differs, type Entry, hasBlob, isUnkept, runsOf, type Site, same } from "./Entry.ts"
-import { git } from "./git.ts"
+import { git, knowing } from "./git.ts"
 import { mirrorOf } from "./mirror.ts"
 import { captureNow, contentsOf, keep } from "./objects.ts"
-import { absolute, foldersAbove, inGitDir, objectsAround } from "./paths.ts"
+import { absolute, commonOf, foldersAbove, inGitDir, objectsAround } from "./paths.ts"
 
 /** The changes to git directories, of each step in turn. */
 type Steps = ReadonlyArray<ReadonlyArray<Change>>
@@ -20,8 +20,6 @@ interface Move {
   readonly before: string | undefined
   readonly after: string | undefined
 }
-
-const commonOf = (dir: string): string => dir.replace(/\/worktrees\/[^/]+$/, "")
 
 export const isCommit = (value: string | undefined): value is string => /^[0-9a-f]{40,64}$/.test(value ?? "")
 
@@ -81,11 +79,12 @@ const movesOf = Effect.fnUntraced(function* (site: Site, steps: Steps) {
 const isIn = (site: Site, dir: string, older: string | undefined, newer: string | undefined) => {
   if (older === newer || !isCommit(older) || !isCommit(newer)) return Effect.succeed(older === newer)
   const common = commonOf(dir)
-  const env = { GIT_OBJECT_DIRECTORY: `${site.store}/${mirrorOf(`${common}/objects`)}`, GIT_SHALLOW_FILE: "shallow-of" }
-  return attempt(() =>
+  const GIT_OBJECT_DIRECTORY = `${site.store}/${mirrorOf(`${common}/objects`)}`
+  return attempt(() => {
     writeFileSync(`${site.store}/shallow-of`, readPlain(absolute(site, `${common}/shallow`)) ?? "")
-  ).pipe(
-    Effect.zipRight(git(site, ["merge-base", "--is-ancestor", older, newer], { env, maxCode: 128 })),
+    return { ...knowing(site, older), GIT_OBJECT_DIRECTORY, GIT_SHALLOW_FILE: "shallow-of" }
+  }).pipe(
+    Effect.flatMap((env) => git(site, ["merge-base", "--is-ancestor", older, newer], { env, maxCode: 128 })),
     Effect.map(({ code }) => code === 0)
   )
 }

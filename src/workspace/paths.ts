@@ -56,3 +56,6 @@ export const objectsAround = (path: string): string | undefined => {
   const [objects] = /^(\w+\/)?objects(?=$|\/(?!info))/.exec(name) ?? []
   return objects === undefined || /^(refs|logs)\//.test(name) ? undefined : `${dir}/${objects}`
 }
+
+/** The git directory that a linked worktree's own shares with the others. */
+export const commonOf = (dir: string): string => dir.replace(/\/worktrees\/[^/]+$/, "")

@@ -5,9 +5,9 @@ import * as Effect from "effect/Effect"
 import type { SnapshotFailed } from "../delegation/Workspace.ts"
 import { attempt, namesIn, readPlain, statAt } from "./disk.ts"
 import type { Site } from "./Entry.ts"
-import { git, records, userSettings } from "./git.ts"
+import { git, readingSha256, records, userSettings } from "./git.ts"
 import { mirrorOf } from "./mirror.ts"
-import { absolute, childOf, foldersAbove, fromText, pathIn } from "./paths.ts"
+import { absolute, childOf, commonOf, foldersAbove, fromText, pathIn } from "./paths.ts"
 
 /** Copies one of the repository's files into the store, with its time, by which git tells what to read again. */
 const borrow = ({ store }: Site, from: string | undefined, name: string): number | undefined => {
@@ -25,6 +25,9 @@ const borrowIndex = (site: Site, gitDir: string, name: string): number | undefin
   for (const part of namesIn(gitDir)) if (part.startsWith("sharedindex.")) borrow(site, `${gitDir}/${part}`, part)
   return borrow(site, `${gitDir}/index`, name)
 }
+
+const isSha256 = (gitDir: string): boolean =>
+  /objectformat\s*=\s*sha256/i.test(readPlain(`${commonOf(gitDir)}/config`)?.toString() ?? "")
 
 const inCommon = ({ repository }: Site, name: string): string | undefined =>
   repository?.dirs && fromText(`${repository.dirs.common}/${name}`)
@@ -72,7 +75,8 @@ export const trackedOf: (site: Site, paths: ReadonlyArray<string>) => Effect.Eff
       if (top === undefined || gitDir === undefined) continue
       if (!listings.has(top)) {
         yield* attempt(() => borrowIndex(site, gitDir, "borrowed-index"))
-        const env = { GIT_INDEX_FILE: `${site.store}/borrowed-index` }
+        const format = yield* attempt(() => (isSha256(gitDir) ? readingSha256(site) : {}))
+        const env = { ...format, GIT_INDEX_FILE: `${site.store}/borrowed-index` }
         const { stdout } = yield* git(site, ["ls-files", "-z"], { env, maxCode: 128 })
         listings.set(top, `\0${stdout.toString("latin1")}`)
       }
@@ -100,7 +104,7 @@ const unconverted = ":(attr:!filter !ident !working-tree-encoding)"
 export const seedOf: (site: Site) => Effect.Effect<Seed> = Effect.fnUntraced(
   function* (site: Site) {
     const { top, dirs } = site.repository ?? {}
-    if (dirs === undefined) return noSeed
+    if (dirs === undefined || (yield* attempt(() => isSha256(fromText(dirs.common))))) return noSeed
     const writtenAt = yield* attempt(() => {
       const objects = mirrorOf(pathIn(site, `${dirs.common}/objects`))
       writeFileSync(`${site.store}/objects/info/alternates`, `../${objects}\n`)

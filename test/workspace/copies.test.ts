@@ -129,6 +129,16 @@ describeFenced("a private copy", () => {
     })
   )
 
+  it.scopedLive("can be of a repository that names its objects by SHA-256", () =>
+    Effect.gen(function* () {
+      const setup =
+        "git init -q --object-format=sha256; mkdir out; echo old > out/a; git add out; echo out > .gitignore"
+      const { isolated, sh } = yield* makeIsolated(`${setup}; git commit -qm Start`)
+      const { merge } = yield* isolated(["echo new > out/a; git commit -qam Work"])
+      expect(sh(`cat out/a; git fsck; git log --format=%s ${merge.branch}`)).toBe("new\nWork\nStart\n")
+    })
+  )
+
   it.scopedLive("needs no repository", () =>
     Effect.gen(function* () {
       const { isolated, sh } = yield* makeIsolated("echo a > a; echo b > $'caf\\xe9'")

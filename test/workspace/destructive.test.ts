@@ -86,9 +86,9 @@ describeFenced("what a command destroys is listed, and undo brings it back", () 
     })
   )
 
-  it.scopedLive("and no commit goes: neither one that the turn added, nor one that it rewrote", () =>
+  it.scopedLive.each(["sha1", "sha256"])("and no commit goes that the turn added or rewrote, with %s", (hash) =>
     Effect.gen(function* () {
-      const { child, undo, sh } = yield* makeProject(usedRepository)
+      const { child, undo, sh } = yield* makeProject(`export GIT_DEFAULT_HASH=${hash}; ${usedRepository}`)
       yield* child(["echo x > x.txt; git add x.txt; git commit -qm Added x.txt"])
       yield* undo()
       expect(sh("git log --format=%s; ls x.txt 2>&1 || true")).toMatch(/^Added\nStart\n.*No such file/)
