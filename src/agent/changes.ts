@@ -170,7 +170,9 @@ export const makeChanges = (settings: Settings, home: Home, sessions: Sessions, 
       diff: (caller, turn) =>
         metaOf(caller).pipe(
           Effect.flatMap((meta) => diff(meta, turn)),
-          Effect.map(({ patch, ...changed }) => ({ ...changed, patch: patch.toString() }))
+          Effect.flatMap((found) =>
+            Effect.map(found.patch("readable"), (patch) => ({ ...found, patch: patch.toString() }))
+          )
         ),
       undo: (caller, turn, by) => Effect.flatMap(metaOf(caller), (meta) => undo(meta, turn, by)),
       copies: makeCopies(fenced, home, sandbox, metaOf)

@@ -61,9 +61,10 @@ export const diff: (input: Input) => Effect.Effect<void, unknown> = Effect.fnUnt
   const home = yield* homeFor(settings)
   const { sessionId, worker } = yield* locate(home, input.target, input.session)
   const found = yield* diffTurn(settings, home, { sessionId, worker: worker?.row.id, turn: input.turn })
-  const { patch } = found
-  if (input.json) return yield* report(true, { session: sessionId, ...found, patch: patch.toString() }, [])
   // A file or a pipe gets the exact bytes, so that the patch applies.
-  if (patch.length > 0) yield* process.stdout.isTTY ? print(paintPatch(patch)) : write(patch)
+  const isForReading = process.stdout.isTTY && !input.json
+  const patch = yield* found.patch(isForReading ? "readable" : "exact")
+  if (input.json) return yield* report(true, { session: sessionId, ...found, patch: patch.toString() }, [])
+  if (patch.length > 0) yield* isForReading ? print(paintPatch(patch)) : write(patch)
   yield* Effect.forEach(diffRemarks(settings, sessionId, found, "--turn"), remark)
 })

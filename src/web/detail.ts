@@ -26,13 +26,9 @@ export const detailOf = Effect.fnUntraced(function* (home: Home, { sessionId, wo
   return { turn: worker.row.turn, prompt: undefined, answer: ended?.answer, outcome, steps, mail } satisfies Detail
 })
 
-/** The bytes of an image would show nothing, and could take the whole patch over its limit. */
-const withoutBinaries = (patch: string): string =>
-  patch.replace(/\nGIT binary patch\n.*?(?=\ndiff --git |$)/gs, "\nBinary files differ")
-
-export const changesOf = ({ settings, home }: Agent["Type"], subject: Subject) =>
-  Effect.map(diffTurn(settings, home, subject), ({ turn, files, shared, undone, ...diff }): Changes => {
-    const text = withoutBinaries(diff.patch.toString())
-    const patch = text.length > patchLimit ? undefined : text
-    return { turn, files, shared, undone, patch, has_snapshots: settings.snapshots }
-  })
+export const changesOf = Effect.fnUntraced(function* ({ settings, home }: Agent["Type"], subject: Subject) {
+  const { turn, files, shared, undone, ...diff } = yield* diffTurn(settings, home, subject)
+  const text = (yield* diff.patch("readable")).toString()
+  const patch = text.length > patchLimit ? undefined : text
+  return { turn, files, shared, undone, patch, has_snapshots: settings.snapshots } satisfies Changes
+})

@@ -7,10 +7,11 @@ import { Merge, type Merged, type SnapshotFailed, type TurnId } from "../delegat
 import { replaceFile } from "../sessions/disk.ts"
 import { attempt, decodeRecords } from "./disk.ts"
 import { Change, isFile, type Site } from "./Entry.ts"
+import { withStore } from "./locked.ts"
 import { patchOf } from "./patch.ts"
 import { named, realPath } from "./paths.ts"
 import { diffOf, type May } from "./review.ts"
-import { type Patch, type Snapshots, withStore } from "./Snapshots.ts"
+import type { Review, Snapshots } from "./Snapshots.ts"
 import { keyOf, readSteps } from "./Steps.ts"
 
 const Held = Schema.Struct({
@@ -68,12 +69,11 @@ export const diffOfWorker: (
   origin: Site,
   turn: TurnId,
   mayRead: May
-) => Effect.Effect<Patch, SnapshotFailed> = Effect.fnUntraced(function* (snapshots, origin, turn, mayRead) {
+) => Effect.Effect<Review, SnapshotFailed> = Effect.fnUntraced(function* (snapshots, origin, turn, mayRead) {
   const held = yield* attempt(() => readHeld(origin, turn.line))
   if (held !== undefined && held.turn <= turn.turn && isWaiting(held)) {
     const changes = held.changes.filter(({ path }) => mayRead(realPath(origin, path)))
-    const patch = yield* withStore(origin, patchOf(origin, changes))
-    return { files: summaryOf({ ...held, changes }).files, shared: [], undone: false, patch }
+    return { files: summaryOf({ ...held, changes }).files, shared: [], undone: false, patch: patchOf(origin, changes) }
   }
   // A merge is a step where it landed. Before that there are only the steps in the worker's own copy.
   let found = yield* snapshots.diff(origin, turn, mayRead)

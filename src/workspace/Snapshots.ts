@@ -5,15 +5,15 @@ import type { ChangesClash, Diff, SnapshotFailed, TurnId, Undone } from "../dele
 import { watchForDeath } from "./deathwatch.ts"
 import type { Site } from "./Entry.ts"
 import { findGit } from "./git.ts"
-import { locked } from "./locked.ts"
+import { withStore } from "./locked.ts"
 import { prepareStore } from "./objects.ts"
+import { type Patch, patchOf } from "./patch.ts"
 import { isOutside, pathIn } from "./paths.ts"
 import { Recorder } from "./Recorder.ts"
 import { diffOf, filesOf, type May, outcomeOf, undoOf } from "./review.ts"
 import { keyOf } from "./Steps.ts"
 
-/** A patch is bytes, since a file need not be UTF-8. */
-export type Patch = Omit<Diff, "patch"> & { readonly patch: Buffer; readonly undone: boolean }
+export type Review = Omit<Diff, "patch"> & { readonly patch: Patch; readonly undone: boolean }
 
 type Trail = ReadonlyArray<TurnId>
 
@@ -34,7 +34,7 @@ export interface Snapshots {
     work: Effect.Effect<A, E>
   ) => Effect.Effect<A, E | SnapshotFailed>
   /** It writes nothing to the workspace, so any process may ask. */
-  readonly diff: (site: Site, turn: TurnId, mayRead: May) => Effect.Effect<Patch, SnapshotFailed>
+  readonly diff: (site: Site, turn: TurnId, mayRead: May) => Effect.Effect<Review, SnapshotFailed>
   /** The undo counts for the turns `by`. */
   readonly undo: (
     site: Site,
@@ -62,13 +62,6 @@ interface Kept {
 }
 
 const nothing: Undone = { status: "nothing", files: [], shared: [], unrestored: [] }
-
-/** Runs work with the store locked, and itself writes nothing to the workspace. */
-export const withStore = <A, E>(site: Site, work: Effect.Effect<A, E>): Effect.Effect<A, E | SnapshotFailed> =>
-  Effect.zipRight(
-    findGit,
-    locked(`${site.store}/lock`, () => prepareStore(site), work)
-  )
 
 export const makeSnapshots = (): Snapshots => {
   /** By store, least recently used first. */
@@ -137,7 +130,7 @@ export const makeSnapshots = (): Snapshots => {
       using(site, (recorder) =>
         existsSync(site.store)
           ? withStore(site, Effect.zipRight(recorder.recover(site, false), diffOf(site, keyOf(turn), mayRead)))
-          : Effect.succeed({ files: [], shared: [], undone: false, patch: Buffer.alloc(0) })
+          : Effect.succeed({ files: [], shared: [], undone: false, patch: patchOf(site, []) })
       ),
 
     undo: (site, turn, by, mayWrite) =>

@@ -20,6 +20,8 @@ interface Options {
   readonly env?: Readonly<Record<string, string | undefined>>
   /** Exit codes up to this one are answers, not failures. */
   readonly maxCode?: number
+  /** Output past this is cut off, and is no failure. */
+  readonly cutAt?: number
 }
 
 export interface Ran {
@@ -45,7 +47,7 @@ export const readingSha256 = ({ store }: Site): Options["env"] => {
 /** What git needs in its environment to know an id of the user's repository. */
 export const knowing = (site: Site, oid = ""): Options["env"] => (oid.length === 64 ? readingSha256(site) : {})
 
-const limits = { encoding: "buffer", maxBuffer: 2 ** 30, timeout: 120_000, killSignal: "SIGKILL" } as const
+const limits = { encoding: "buffer", timeout: 120_000, killSignal: "SIGKILL" } as const
 
 /**
  * Runs git in our own directory. It reads none of the repository's settings and inherits no environment,
@@ -54,15 +56,21 @@ const limits = { encoding: "buffer", maxBuffer: 2 ** 30, timeout: 120_000, killS
 export const git = (
   { store }: Site,
   args: ReadonlyArray<string>,
-  { input = "", cwd = store, env, maxCode = 0 }: Options = {}
+  { input = "", cwd = store, env, maxCode = 0, cutAt }: Options = {}
 ): Effect.Effect<Ran, SnapshotFailed> =>
   Effect.flatMap(findGit, (program) =>
     Effect.async<Ran, SnapshotFailed>((resume) => {
       const ended = Effect.unsafeMakeLatch()
-      const options = { ...limits, cwd, env: { GIT_DIR: store, GIT_CONFIG_NOSYSTEM: "1", ...env } }
+      const options = {
+        ...limits,
+        maxBuffer: cutAt ?? 2 ** 30,
+        cwd,
+        env: { GIT_DIR: store, GIT_CONFIG_NOSYSTEM: "1", ...env }
+      }
       const child = execFile(program, ["-c", "core.fsmonitor=", ...args], options, (error, stdout, stderr) => {
         ended.unsafeOpen()
-        const code = error === null ? 0 : error.code
+        const isCut = cutAt !== undefined && stdout.length >= cutAt
+        const code = error === null || isCut ? 0 : error.code
         if (typeof code === "number" && code <= maxCode) return resume(Effect.succeed({ code, stdout }))
         const problem = `git ${args[0]} failed on the snapshots: ${stderr.toString().trim() || error?.message}`
         resume(new SnapshotFailed({ problem, fix: `Put that right, ${orTurnOff}` }))

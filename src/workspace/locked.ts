@@ -2,6 +2,9 @@ import * as Effect from "effect/Effect"
 import type { SnapshotFailed } from "../delegation/Workspace.ts"
 import { releaseLock, takeLock } from "../sessions/lock.ts"
 import { attempt } from "./disk.ts"
+import type { Site } from "./Entry.ts"
+import { findGit } from "./git.ts"
+import { prepareStore } from "./objects.ts"
 
 /** By lock, while anyone in this process wants it. */
 const queues = new Map<string, { readonly turns: Effect.Semaphore; users: number }>()
@@ -38,3 +41,10 @@ export const locked = <A, E>(
   )
   return inTurn(lock, tryOnce)
 }
+
+/** Runs work with the store locked, and itself writes nothing to the workspace. */
+export const withStore = <A, E>(site: Site, work: Effect.Effect<A, E>): Effect.Effect<A, E | SnapshotFailed> =>
+  Effect.zipRight(
+    findGit,
+    locked(`${site.store}/lock`, () => prepareStore(site), work)
+  )

@@ -1,11 +1,13 @@
 import { rmSync } from "node:fs"
 import * as Effect from "effect/Effect"
-import type { SnapshotFailed } from "../delegation/Workspace.ts"
+import { SnapshotFailed } from "../delegation/Workspace.ts"
 import { attempt } from "./disk.ts"
 import { type Change, differs, hasBlob, isUnkept, runsOf, type Site } from "./Entry.ts"
 import { git } from "./git.ts"
+import { withStore } from "./locked.ts"
 import { gitMode } from "./Manifest.ts"
 import { mergeAll, reversed } from "./merge.ts"
+import { mebibyte } from "./objects.ts"
 
 /** The id of a git tree with the files and links on one side of the changes. */
 const treeOf = Effect.fnUntraced(function* (site: Site, changes: ReadonlyArray<Change>, side: "before" | "after") {
@@ -18,23 +20,54 @@ const treeOf = Effect.fnUntraced(function* (site: Site, changes: ReadonlyArray<C
   return (yield* git(site, ["-c", "core.protectNTFS=false", "write-tree"], { env })).stdout.toString().trim()
 })
 
-const between = Effect.fnUntraced(function* (site: Site, changes: ReadonlyArray<Change>) {
-  const trees = [yield* treeOf(site, changes, "before"), yield* treeOf(site, changes, "after")]
-  return (yield* git(site, ["diff-tree", "-r", "--patch", "--binary", ...trees])).stdout
+/**
+ * Makes a patch, as bytes, since a file need not be UTF-8. `git apply` takes the exact one. The readable one only
+ * names the files that are binary or large.
+ */
+export type Patch = (form: "exact" | "readable") => Effect.Effect<Buffer, SnapshotFailed>
+
+const forms = {
+  exact: { settings: [], flag: "--binary", limitMiB: 256 },
+  readable: { settings: ["-c", "core.bigFileThreshold=8m"], flag: "--patch", limitMiB: 16 }
+}
+
+const tooLarge = new SnapshotFailed({
+  problem: `The patch has more than ${forms.exact.limitMiB} MiB`,
+  fix: "Look at it on a terminal, where large files are only named"
 })
 
 /**
- * The changes as a patch that `git apply` takes. Where others edited a file between two of them, those edits are
- * on both sides. If they cannot be told apart that way, the file appears once for each change.
+ * Where others edited a file between two changes, those edits are on both sides.
+ * If they cannot be told apart that way, the file is in one round for each change.
  */
-export const patchOf: (site: Site, changes: ReadonlyArray<Change>) => Effect.Effect<Buffer, SnapshotFailed> =
-  Effect.fnUntraced(function* (site, changes) {
-    const rounds: Array<Array<Change>> = []
-    for (const [path, run] of runsOf(changes.filter(({ before, after }) => !isUnkept(before) && !isUnkept(after)))) {
-      const after = run.at(-1)?.after
-      const before = yield* mergeAll(site, after, reversed(run))
-      const shown = before === "clash" ? run : [{ path, before, after }].filter(differs)
-      for (const [round, change] of shown.entries()) (rounds[round] ??= []).push(change)
-    }
-    return Buffer.concat(yield* Effect.forEach(rounds, (round) => between(site, round)))
-  })
+const roundsOf = Effect.fnUntraced(function* (site: Site, changes: ReadonlyArray<Change>) {
+  const rounds: Array<Array<Change>> = []
+  for (const [path, run] of runsOf(changes.filter(({ before, after }) => !isUnkept(before) && !isUnkept(after)))) {
+    const after = run.at(-1)?.after
+    const before = yield* mergeAll(site, after, reversed(run))
+    const shown = before === "clash" ? run : [{ path, before, after }].filter(differs)
+    for (const [round, change] of shown.entries()) (rounds[round] ??= []).push(change)
+  }
+  return rounds
+})
+
+const render = Effect.fnUntraced(function* (site: Site, changes: ReadonlyArray<Change>, form: keyof typeof forms) {
+  const { settings, flag, limitMiB } = forms[form]
+  const parts: Array<Buffer> = []
+  let cutAt = limitMiB * mebibyte
+  for (const round of yield* roundsOf(site, changes)) {
+    const trees = [yield* treeOf(site, round, "before"), yield* treeOf(site, round, "after")]
+    const { stdout } = yield* git(site, [...settings, "diff-tree", "-r", flag, ...trees], { cutAt })
+    parts.push(stdout)
+    cutAt -= stdout.length
+    if (cutAt > 0) continue
+    if (form === "exact") return yield* tooLarge
+    return Buffer.concat([...parts, Buffer.from(`\n[The patch is cut at ${limitMiB} MiB.]\n`)])
+  }
+  return Buffer.concat(parts)
+})
+
+export const patchOf =
+  (site: Site, changes: ReadonlyArray<Change>): Patch =>
+  (form) =>
+    changes.length === 0 ? Effect.succeed(Buffer.alloc(0)) : withStore(site, render(site, changes, form))

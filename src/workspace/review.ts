@@ -47,7 +47,7 @@ export const diffOf = Effect.fnUntraced(function* (site: Site, turn: string, may
   const own = all.filter(({ turns }) => turns.includes(turn))
   const steps = own.map(({ changes }) => changes.filter(({ path }) => mayRead(realPath(site, path))))
   const files = yield* filesOf(site, steps)
-  const patch = yield* patchOf(site, inFiles(steps))
+  const patch = patchOf(site, inFiles(steps))
   return { files, shared: unsureOf(own, turn, files), undone: isUndone(all, turn), patch }
 })
 

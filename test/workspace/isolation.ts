@@ -1,5 +1,5 @@
 import * as Effect from "effect/Effect"
-import { applyChange, diffTurn, undoTurn } from "../../src/agent/review.ts"
+import { applyChange, undoTurn } from "../../src/agent/review.ts"
 import type { Tier } from "../../src/index.ts"
 import { Reply } from "../../src/testing/index.ts"
 import { type Move, makeProject } from "./project.ts"
@@ -27,8 +27,7 @@ export const makeIsolated = Effect.fnUntraced(function* (setup: string, env: Rec
           return JSON.parse(JSON.stringify(result))
         })
       ),
-    patch: (worker: string) =>
-      Effect.map(diffTurn(agent.settings, agent.home, { sessionId: "s", worker }), ({ patch }) => patch.toString()),
+    patch: (worker: string) => Effect.map(project.diff(worker), ({ patch }) => patch),
     apply: (worker?: string) => applyChange(agent, { sessionId: "s", worker }),
     undo: (worker: string) => undoTurn(agent, { sessionId: "s", worker }),
     /** What the runtime has said to models. */

@@ -88,7 +88,10 @@ export const makeProject = Effect.fnUntraced(function* (setup: string, extraEnv:
     /** A turn in which a child makes them. Gives its result. */
     child: (planned: ReadonlyArray<Move>, sandbox?: Tier) =>
       Effect.map(run("delegate", planned, sandbox), ({ answer }) => JSON.parse(answer)),
-    diff: (worker?: string) => diffTurn(agent.settings, agent.home, { sessionId: "s", worker }),
+    diff: (worker?: string, form: "exact" | "readable" = "exact") =>
+      Effect.flatMap(diffTurn(agent.settings, agent.home, { sessionId: "s", worker }), (found) =>
+        Effect.map(found.patch(form), (patch) => ({ ...found, patch: patch.toString() }))
+      ),
     undo: (worker?: string, turn?: number) => undoTurn(agent, { sessionId: "s", worker, turn }),
     files: () => Object.fromEntries(filesIn(workspace)),
     /** All that git knows of a repository. It fails if an object is missing. */

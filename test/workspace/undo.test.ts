@@ -19,7 +19,7 @@ describeFenced("undo", () => {
         "sed -i s/^5$/child/ a"
       ])
       expect(evidence.files_edited.toSorted()).toEqual(["a", "new/d"])
-      expect((yield* diff()).patch.toString()).not.toMatch(/^[-+]user/m)
+      expect((yield* diff()).patch).not.toMatch(/^[-+]user/m)
       sh("echo later >> a")
       expect(yield* undo()).toMatchObject({ status: "undone", files: ["a", "new/d"] })
       expect(sh("cat a b c; ls new")).toBe(`${sh("seq 20 | sed s/^10$/user/")}later\nuser\nuser\ne\n`)
@@ -92,6 +92,19 @@ describeFenced("undo", () => {
 describeFenced("a parent's subagent_changes", () => {
   const changes = (id: string, action?: string) => Reply.call("subagent_changes", { id, action })
 
+  it.scopedLive("only names binary and large files in a patch that is for reading, and cuts a long one", () =>
+    Effect.gen(function* () {
+      const { root, diff } = yield* makeProject("echo a > a")
+      const lines = (size: string) => `yes $(printf %0999d) | head -c ${size}`
+      yield* root([`printf '\\0' > b; ${lines("9M")} > c; ${lines("6M")} | tee d e > f`])
+      const { patch } = yield* diff(undefined, "readable")
+      expect(patch.match(/^Binary files .*/gm)).toEqual(
+        ["b", "c"].map((name) => `Binary files /dev/null and b/${name} differ`)
+      )
+      expect(patch.slice(16 * 2 ** 20)).toBe("\n[The patch is cut at 16 MiB.]\n")
+    })
+  )
+
   it.scopedLive("shows a patch under read-only, and undoes only under a tier that writes", () =>
     Effect.gen(function* () {
       const { child, root, heard, sh, diff } = yield* makeProject("echo old > a")
@@ -103,7 +116,7 @@ describeFenced("a parent's subagent_changes", () => {
 
       yield* root([changes(id, "undo")], "workspace-write")
       expect([JSON.parse(heard.at(-1)!).status, sh("cat a")]).toEqual(["undone", "old\n"])
-      expect((yield* diff()).patch.toString()).toContain("-new\n+old\n")
+      expect((yield* diff()).patch).toContain("-new\n+old\n")
     })
   )
 

@@ -64,8 +64,8 @@ export const runSlash: (
     say(treeLines(workers).join("\n") || "There are no workers yet.")
   } else if (name === "diff" && subject !== null) {
     const diff = yield* diffTurn(agent.settings, agent.home, { sessionId, ...subject })
-    const patch = diff.patch.length === 0 ? [] : [paintPatch(diff.patch)]
-    say(...patch, ...diffRemarks(agent.settings, sessionId, diff, "/diff N"))
+    const patch = yield* diff.patch("readable")
+    say(...(patch.length === 0 ? [] : [paintPatch(patch)]), ...diffRemarks(agent.settings, sessionId, diff, "/diff N"))
   } else if (name === "undo" && subject !== null) {
     const undone = yield* Effect.catchTag(
       undoTurn(agent, { sessionId, ...subject }),
