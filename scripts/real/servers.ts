@@ -50,7 +50,12 @@ const serve = Effect.fnUntraced(function* (
   }
   yield* Effect.acquireRelease(
     Effect.tryPromise({ try: start, catch: () => new Error(`${program} did not start. See docs/providers.md.`) }),
-    ({ child, exited }) => Effect.promise(async () => child.kill() && exited)
+    ({ child, exited }) =>
+      Effect.promise(async () => {
+        const overdue = setTimeout(() => child.kill("SIGKILL"), 20_000)
+        if (child.kill()) await exited
+        clearTimeout(overdue)
+      })
   )
   yield* Effect.tryPromise((signal) => fetch(health, { signal })).pipe(
     Effect.filterOrFail(({ ok }) => ok),

@@ -41,6 +41,17 @@ export const queryOnce = <Row>(pool: Pool, statement: Statement): Effect.Effect<
 export const query = <Row>(pool: Pool, statement: Statement): Effect.Effect<ReadonlyArray<Row>, StorageFailed> =>
   send<Row>(pool, statement).pipe(Effect.retry({ while: mayPass, schedule: patience }), Effect.mapError(databaseFailed))
 
+/** Another encoding would refuse a session's writes for good, from its first character that the encoding lacks. */
+const requireUtf8 = `DO $$ BEGIN
+  IF current_setting('server_encoding') NOT IN ('UTF8', 'SQL_ASCII') THEN
+    RAISE 'its encoding is %. Use a database that was created with ENCODING UTF8.', current_setting('server_encoding');
+  END IF;
+END $$`
+
 /** Runs definitions in one transaction and one process at a time, since `IF NOT EXISTS` alone can race. */
 export const define = (pool: Pool, definitions: string): Effect.Effect<void, StorageFailed> =>
-  Effect.asVoid(queryOnce(pool, { text: `SELECT pg_advisory_xact_lock(hashtext('effect-subagent')); ${definitions}` }))
+  Effect.asVoid(
+    queryOnce(pool, {
+      text: `SELECT pg_advisory_xact_lock(hashtext('effect-subagent')); ${requireUtf8}; ${definitions}`
+    })
+  )

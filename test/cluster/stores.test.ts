@@ -56,6 +56,16 @@ describePostgres("the PostgreSQL store", (server) => {
     Effect.promise(() => server().newDatabase()),
     poolFor
   )
+  it.scopedLive("refuses a database that cannot hold every character", () =>
+    Effect.gen(function* () {
+      const url = yield* Effect.promise(() => server().newDatabase())
+      const admin = yield* poolFor(url)
+      yield* Effect.promise(() => admin.query("CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0"))
+      const refusal = yield* Effect.flip(postgresStore(yield* poolFor(url.replace(/\w+$/, "latin"))))
+      assert.include(refusal.message, "its encoding is LATIN1")
+    })
+  )
+
   const two = Effect.gen(function* () {
     const pool = yield* newPool
     const [store, another] = yield* Effect.all([postgresStore(pool), postgresStore(pool)], { concurrency: 2 })
