@@ -7,7 +7,7 @@ import type { Daemon, Frame, Place } from "./Daemon.ts"
 import type { Findings } from "./Findings.ts"
 import { answerOf, type Dice, type Job, plainJob, promptOf } from "./jobs.ts"
 import type { Parent } from "./Parent.ts"
-import { differences, type Files, filesOf, only, type Project } from "./project.ts"
+import { differences, type Files, filesOf, only, type Project, takeCommits } from "./project.ts"
 
 const lingerMs = 400
 
@@ -24,7 +24,7 @@ interface Round {
 }
 
 /** A client with a project of its own, whose every byte it accounts for. */
-export const makeEditor = ({ home }: Place, project: Project, dice: Dice, findings: Findings): Parent => {
+export const makeEditor = (place: Place, project: Project, dice: Dice, findings: Findings): Parent => {
   let round: Round | undefined
   /** The last one stays until the next has ended, so that copies pass from session to session. */
   const finished: Array<string> = []
@@ -117,9 +117,19 @@ export const makeEditor = ({ home }: Place, project: Project, dice: Dice, findin
     return files
   }
 
+  const auditCommits = (within: Round): void => {
+    const kept = takeCommits(project, place)
+    for (const { tag, kind } of within.changes) {
+      if (kept === undefined || kind === "shared" || !within.written.has(tag)) continue
+      check(within, kept.includes(tag), `the commit of ${tag} is on no branch`)
+      findings.count("commits")
+    }
+  }
+
   const review = (within: Round): void => {
     const after = auditFiles(within)
-    const rows = storedWorkers(home, within.id)
+    const rows = storedWorkers(place.home, within.id)
+    auditCommits(within)
     within.steps.push((daemon) => undoAndRedo(daemon, within, after))
     for (const change of within.changes) {
       const row = rows.find(({ name }) => name === change.tag)

@@ -42,6 +42,7 @@ export type Counted =
   | "conflict"
   | "conflicts met"
   | "checks failed"
+  | "commits"
   | "applies"
   | "undos"
   | "questions"

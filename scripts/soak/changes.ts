@@ -4,6 +4,8 @@ import { commandMark, type Dice, type Job, plainJob, promptOf } from "./jobs.ts"
 
 export const lanes = ["lane-1", "lane-2", "lane-3", "lane-4"] as const
 
+export const asSoak = "-c user.name=soak -c user.email=soak@example.com"
+
 export interface Change {
   /** Also the name of its worker. */
   readonly tag: string
@@ -65,6 +67,7 @@ const delegationOf = (change: Change, outside: string): ScriptedCall => {
       `printf '\\0\\377${tag}' > ${lane}/data.bin`,
       `ln -s ${tag}.txt ${lane}/latest`,
       ...(log === "no" ? [] : [`echo ${tag} >> log.txt`]),
+      ...(kind === "shared" ? [] : [`{ test ! -e .git || { git add ${lane} && git ${asSoak} commit -qm ${tag}; }; }`]),
       // Neither may arrive: the first is in a copy's ignored folder, and the second takes a grant.
       ...(kind === "shared" ? [] : [`{ test ! -e .gitignore || touch node_modules/${tag}; }`]),
       `{ touch ${outside}/${tag}; echo ran ${tag}.; }`

@@ -55,6 +55,7 @@ export const changeFigures = (findings: Findings): Figures => {
     ["Plain jobs in a copy", totals("isolated")],
     ["Changes; merged, held, in conflict", totals("changes", "applied", "held", "conflict")],
     ["Conflicts, failed checks sent back", totals("conflicts met", "checks failed")],
+    ["Commits kept on a branch", totals("commits")],
     ["Undos and redos, applies", totals("undos", "applies")],
     ["Questions, MCP calls, background commands", totals("questions", "mcp calls", "servers")]
   ]
@@ -76,8 +77,9 @@ export const windDown = async (trial: Trial, daemon: Daemon, parents: ReadonlyAr
     const { tasks, running_turns } = await daemon.ask({ type: "status" })
     const others = new Set([...childrenOf(daemon.pid), ...usersOf(dirname(place.home))])
     others.delete(String(daemon.pid))
-    // One MCP server stays for as long as the daemon does.
-    others.delete([...others].find((pid) => commandLineOf(pid).includes(mcpServer)) ?? "")
+    // One MCP server stays for as long as the daemon does, with the watcher that would end its group.
+    const server = [...others].find((pid) => commandLineOf(pid).includes(mcpServer))
+    for (const pid of others) if (pid === server || commandLineOf(pid).endsWith(`-- -${server} `)) others.delete(pid)
     const counts = {
       tasks,
       running_turns,

@@ -2,7 +2,7 @@
 import { execFileSync } from "node:child_process"
 import * as fs from "node:fs"
 import { fileURLToPath } from "node:url"
-import { lanes } from "./changes.ts"
+import { asSoak, lanes } from "./changes.ts"
 import type { Place } from "./Daemon.ts"
 
 export interface Project {
@@ -37,10 +37,21 @@ export const makeProject = (place: Place, kind: "folder" | "repository"): Projec
     fs.writeFileSync(`${workspace}/.gitignore`, "node_modules\n")
     fs.mkdirSync(`${workspace}/node_modules`)
     for (let n = 0; n < ignoredFiles; n++) fs.writeFileSync(`${workspace}/node_modules/${n}`, "")
-    const script = "git init -q && git add . && git -c user.name=soak -c user.email=soak@example.com commit -qm Start"
+    const script = `git init -q && git add . && git ${asSoak} commit -qm Start`
     execFileSync("sh", ["-c", script], { cwd: workspace, env: place.env })
   }
   return { workspace, outside }
+}
+
+/**
+ * The subjects of the commits on workers' branches, which it then deletes. It throws if the repository is damaged.
+ * Undefined in a plain folder.
+ */
+export const takeCommits = ({ workspace }: Project, { env }: Place): ReadonlyArray<string> | undefined => {
+  if (!fs.existsSync(`${workspace}/.git`)) return undefined
+  const script = `git fsck --no-dangling >&2; git log --format=%s --branches='subagent-*' HEAD
+    git for-each-ref --format='delete %(refname)' 'refs/heads/subagent-*' | git update-ref --stdin; git gc -q --prune=now`
+  return execFileSync("sh", ["-ec", script], { cwd: workspace, env, encoding: "utf8", stdio: "pipe" }).split("\n")
 }
 
 /** Every file and link. Of the ignored folder it gives the number of names, and of `.git` nothing. */
