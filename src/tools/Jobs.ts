@@ -10,7 +10,7 @@ import { within } from "../delegation/within.ts"
 import type { Loopback } from "../sandbox/loopback.ts"
 import type { Policy } from "../sandbox/Policy.ts"
 import type { Sandbox } from "../sandbox/Sandbox.ts"
-import type { ToolError } from "./errors.ts"
+import { CommandTimedOut, type ToolError } from "./errors.ts"
 import { makeOutput, type Output } from "./output.ts"
 
 const maxJobs = 8
@@ -75,7 +75,13 @@ export const makeJobs = (sandbox: Sandbox["Type"]): Effect.Effect<Jobs, never, S
       const fiber = yield* Effect.forkIn(work(output, Effect.asVoid(Deferred.succeed(begun, undefined))), shared.scope)
       yield* Effect.raceFirst(Deferred.await(begun), Fiber.await(fiber))
       const first = yield* Effect.option(within(Fiber.await(fiber), firstLookMillis, () => "running"))
-      if (first._tag === "Some" && Exit.isFailure(first.value)) yield* first.value
+      if (first._tag === "Some" && Exit.isFailure(first.value)) {
+        yield* Effect.catchTag(
+          first.value,
+          "CommandTimedOut",
+          ({ seconds }) => new CommandTimedOut({ seconds, output: output.text() })
+        )
+      }
       jobs.set(++serial, { fiber, output })
       return serial
     })

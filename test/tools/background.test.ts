@@ -5,6 +5,8 @@ import { join } from "node:path"
 import { assert, describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
+import * as TestClock from "effect/TestClock"
+import * as TestServices from "effect/TestServices"
 import { Reply } from "../../src/testing/index.ts"
 import { delegateOnce, eventually, makeStage, obedient } from "../agent/stage.ts"
 import { enforcer } from "../sandbox/enforcer.ts"
@@ -54,6 +56,17 @@ describe.runIf(enforcer?.name === "bubblewrap")("a background command", () => {
       )
       while (!/killed/i.test(told)) told += yield* bash(":")
       expect(told).toContain("0.001")
+    })
+  )
+
+  it.scoped("tells what a job printed that reached its timeout_s during the first look", () =>
+    Effect.gen(function* () {
+      const { failure, at } = yield* makeWorld()
+      const job = { command: "echo early; touch ready; exec sleep 600", background: true, timeout_s: 0.5 }
+      const started = yield* Effect.fork(failure("bash", job))
+      yield* TestServices.provideLive(until(() => existsSync(at("ready"))))
+      yield* TestClock.adjust("500 millis")
+      expect(yield* Fiber.join(started)).toContain("early\n[Killed after 0.5s")
     })
   )
 
