@@ -40,10 +40,13 @@ const outputPipe = Effect.fnUntraced(function* (folder: string, onOutput: (chunk
   const { writer, reader, drained } = yield* attempt(() => {
     const reader = new Socket({ fd: openSync(path, constants.O_RDONLY | constants.O_NONBLOCK), writable: false })
     const drained = new Promise((resolve) => reader.on("data", onOutput).on("error", resolve).on("close", resolve))
-    const writer = openSync(path, constants.O_WRONLY)
-    rmSync(path)
-    return { writer, reader, drained }
-  })
+    try {
+      return { writer: openSync(path, constants.O_WRONLY), reader, drained }
+    } catch (error) {
+      reader.destroy()
+      throw error
+    }
+  }).pipe(Effect.ensuring(Effect.ignore(attempt(() => rmSync(path)))))
   yield* Effect.addFinalizer(() =>
     Effect.promise(async () => {
       closeSync(writer)
