@@ -127,7 +127,9 @@ describeInBrowser("the page", () => {
         Reply.call("ask", { question: "Please?", grant: "network" }),
         Reply.hang()
       )
-      const { ui, start, workspace, model, env } = yield* makeUi(delegating({ name: "asker" }, child))
+      // Below the ports that the system hands out, so that no other test takes it while the server is down.
+      const port = ["--port", `${20_000 + (process.pid % 2000)}`]
+      const { ui, start, workspace, model, env } = yield* makeUi(delegating({ name: "asker" }, child), {}, ...port)
       const agent = yield* start()
       yield* Effect.provideService(beReachable, Agent, agent)
       yield* agent.attend("s", { mayWiden: true })
@@ -160,7 +162,7 @@ describeInBrowser("the page", () => {
       yield* act(() => page.getByRole("alert").waitFor({ state: "detached" }))
 
       yield* act(ui.stop)
-      yield* serveUi(env, "--port", new URL(ui.address).port)
+      yield* serveUi(env, ...port)
       yield* sees("The server was started again")
     })
   )

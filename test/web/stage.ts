@@ -27,9 +27,13 @@ export const serveUi = (env: NodeJS.ProcessEnv, ...flags: Array<string>) =>
   )
 
 /** A stage and `subagent ui` on its home. */
-export const makeUi = Effect.fnUntraced(function* (script: Script, env: Record<string, string> = {}) {
+export const makeUi = Effect.fnUntraced(function* (
+  script: Script,
+  env: Record<string, string> = {},
+  ...flags: Array<string>
+) {
   const cli = yield* makeCli(script, env)
-  return { ...cli, ui: yield* serveUi(cli.env) }
+  return { ...cli, ui: yield* serveUi(cli.env, ...flags) }
 })
 
 /** A tab, whose test fails if the page throws, opens a dialog or breaks its own content policy. */
