@@ -29,7 +29,7 @@ export type { Grant } from "./delegation/Grant.ts"
 export type { Listing, Page, ResultArguments } from "./delegation/inspect.ts"
 export type { Message, ToolCall } from "./delegation/Message.ts"
 export { type Person, type Response, UnknownQuestion } from "./delegation/Questions.ts"
-export type { ErrorResult, Stop, SubagentResult } from "./delegation/Result.ts"
+export type { ErrorResult, SubagentResult } from "./delegation/Result.ts"
 export type { Role } from "./delegation/Role.ts"
 export type { TurnResult } from "./delegation/rootTurn.ts"
 export {
@@ -53,7 +53,7 @@ export type { BoundTool, ToolDefinition, ToolResult } from "./delegation/Tool.ts
 export type { WorkerChange } from "./delegation/Tree.ts"
 export type { SubagentArguments } from "./delegation/task.ts"
 export type { Tokens, Usage } from "./delegation/Usage.ts"
-export type { Worker } from "./delegation/Worker.ts"
+export type { Stop, Worker } from "./delegation/Worker.ts"
 export { type LogId, WorkerStore } from "./delegation/WorkerStore.ts"
 export {
   ChangesClash,

@@ -2,6 +2,7 @@ import type { Event as AgentEvent } from "../delegation/Event.ts"
 import { clip } from "../delegation/text.ts"
 import { totalTokens } from "../delegation/Usage.ts"
 import { isActive, type Worker } from "../delegation/Worker.ts"
+import { cutShort, subjectOf } from "../delegation/wording.ts"
 import { duration, inline, mergeWords, quoted, stringIn, style, tokenCount } from "./text.ts"
 
 interface Runner {
@@ -109,10 +110,11 @@ export class Progress {
     const known = this.workers.get(row.id)
     if (!isActive(row)) {
       if (!this.workers.delete(row.id)) return undefined
-      const ending = row.error === undefined ? "answered" : row.status.replace("_", " ")
+      const ending =
+        row.error === undefined ? (row.stop ? cutShort(row.stop) : "answered") : row.status.replace("_", " ")
       const text = `${ending} after ${duration(row.elapsed_s ?? 0)}, ${tokenCount(known?.tokens ?? 0)}`
       const merge = row.merge === undefined ? "" : `; ${mergeWords[row.merge]}`
-      return { text: text + merge, isBad: row.error !== undefined || row.merge === "conflict" }
+      return { text: text + merge, isBad: (row.error ?? row.stop) !== undefined || row.merge === "conflict" }
     }
     if (known !== undefined && row.status === "stopping") known.activity = "stopping"
     if (known?.row?.status === row.status || row.status === "stopping") return undefined
@@ -144,7 +146,7 @@ export class Progress {
         who.activity = "waiting to retry"
         return { text: `${event.reason}; trying again in ${duration(event.delay_ms / 1000)}` }
       case "tool_start": {
-        const call = `${event.tool} ${clip(stringIn(event.arguments, "command|pattern|path|to|id") ?? "", 120)}`.trim()
+        const call = `${event.tool} ${event.tool === "subagent" ? "" : clip(subjectOf(event.arguments), 120)}`.trim()
         who.calls.set(event.call_id, call)
         who.activity = event.tool === "subagent" ? "delegating" : call
         return event.tool === "subagent" || event.tool === "ask" ? undefined : { text: call }

@@ -3,6 +3,7 @@ import type { Mail } from "../delegation/records.ts"
 import type { Step } from "../delegation/Steps.ts"
 import { clip } from "../delegation/text.ts"
 import { isActive, isLive, type Worker } from "../delegation/Worker.ts"
+import { cutShort } from "../delegation/wording.ts"
 import type { SessionView, WorkerView } from "../sessions/browse.ts"
 import { columns } from "./layout.ts"
 import { counted, duration, inline, mergeWords, quoted, spending } from "./text.ts"
@@ -54,6 +55,7 @@ const treeRows = (workers: ReadonlyArray<WorkerView>, indent: string): ReadonlyA
       [
         row.status,
         row.background && isActive(row) && "in the background",
+        row.stop && cutShort(row.stop),
         row.error === "VerifyFailed" && "check failed",
         row.merge && mergeMarks[row.merge],
         unread.length > 0 && `${unread.length} ${mailState(row)}`

@@ -3,14 +3,8 @@ import { Evidence, Verification } from "./Evidence.ts"
 import { heldAdvice, type Progress } from "./errors.ts"
 import { boundary } from "./text.ts"
 import { Usage } from "./Usage.ts"
+import { Stop } from "./Worker.ts"
 import { Merge } from "./Workspace.ts"
-
-/**
- * `answered`, or why the answer may be incomplete: a limit ended the turn, the answer came after the warning of the
- * `deadline`, or the host gave up on a model that was `stuck`.
- */
-export const Stop = Schema.Literal("answered", "round_limit", "budget", "output_limit", "deadline", "stuck")
-export type Stop = typeof Stop.Type
 
 export const SubagentResult = Schema.Struct({
   /** The worker's address. */

@@ -41,6 +41,13 @@ export const Status = Schema.Literal(
 )
 export type Status = typeof Status.Type
 
+/**
+ * `answered`, or why the answer may be incomplete: a limit ended the turn, the answer came after the warning of the
+ * `deadline`, or the host gave up on a model that was `stuck`.
+ */
+export const Stop = Schema.Literal("answered", "round_limit", "budget", "output_limit", "deadline", "stuck")
+export type Stop = typeof Stop.Type
+
 /** Who or what stopped a turn. */
 export const StoppedBy = Schema.Literal(
   "timeout",
@@ -91,6 +98,8 @@ export const Worker = Schema.Struct({
   elapsed_s: Schema.optional(Schema.Number),
   /** Over all its turns, with its descendants'. */
   usage: Usage,
+  /** Absent unless it answered and was cut short. */
+  stop: Schema.optional(Stop),
   /** The tag of the error that ended it. */
   error: Schema.optional(Schema.String),
   stopped_by: Schema.optional(StoppedBy),

@@ -1,7 +1,7 @@
 import * as Either from "effect/Either"
 import { InvalidOutput, NoAnswer } from "./errors.ts"
-import type { Stop } from "./Result.ts"
 import type { OutputCheck } from "./SessionHost.ts"
+import type { Stop } from "./Worker.ts"
 
 export interface Answer {
   readonly answer: string

@@ -90,6 +90,7 @@ const post = Effect.fnUntraced(function* (parent: Caller, from: string, { to, me
       session_id: undefined,
       waited_s: undefined,
       elapsed_s: undefined,
+      stop: undefined,
       error: undefined,
       stopped_by: undefined,
       // A change that is held stays so, should this turn never get as far as its copy.

@@ -64,7 +64,9 @@ const endedRow = ({ row, usage }: WorkerBranch, { outcome, elapsed_s, stopped_by
   const error = "error" in outcome ? outcome.error : undefined
   const retained = canContinue(row)
   const status = error === undefined ? (retained ? "idle" : "done") : (statusByError[error] ?? "failed")
-  return { ...row, status, retained, error, stopped_by, elapsed_s, usage, merge: outcome.merge?.status ?? row.merge }
+  const stop = "stop" in outcome && outcome.stop !== "answered" ? outcome.stop : undefined
+  const merge = outcome.merge?.status ?? row.merge
+  return { ...row, status, retained, stop, error, stopped_by, elapsed_s, usage, merge }
 }
 
 const mailFor = (

@@ -127,10 +127,13 @@ export const rolesOf = ({ tree, sessionId }: Caller): Effect.Effect<ReadonlyArra
 
 const refuse = (field: string, problem: string): InvalidArguments => new InvalidArguments({ field, problem })
 
-const findRole = (caller: Caller, name: string): Effect.Effect<Role, InvalidArguments> =>
+/** How other agents ask for a child with no role. */
+const noRole = /^\s*(general-purpose|general|default)\s*$/i
+
+const findRole = (caller: Caller, name: string): Effect.Effect<Role | undefined, InvalidArguments> =>
   Effect.flatMap(rolesOf(caller), (roles = []) => {
     const role = roles.find((role) => role.name.toLowerCase() === name.trim().toLowerCase())
-    if (role !== undefined) return Effect.succeed(role)
+    if (role !== undefined || noRole.test(name)) return Effect.succeed(role)
     return new InvalidArguments({
       field: "agent",
       problem: `no role is called ${JSON.stringify(clip(name, 100))}; ${otherRoles(roles, name)}`

@@ -52,3 +52,9 @@ export const stringIn = (json: string, keys: string): string | undefined =>
   new RegExp(`"(?:${keys})"\\s*:\\s*"((?:[^"\\\\]|\\\\.)*)`)
     .exec(json)?.[1]
     ?.replace(/\\(["\\/nt])/g, (_, found: string) => (/[nt]/.test(found) ? " " : found))
+
+/** What a call is about, from its clipped arguments as the model wrote them. */
+export const subjectOf = (args: string): string =>
+  stringIn(args, "command|cmd|pattern|url|question|intent") ?? stringIn(args, "\\w*path|\\w*file|to|id|prompt") ?? ""
+
+export const cutShort = (stop: string): string => `cut short (${stop.replace("_", " ")})`

@@ -1,4 +1,5 @@
 import { rmSync } from "node:fs"
+import { join, relative } from "node:path"
 import * as Effect from "effect/Effect"
 import { SnapshotFailed } from "../delegation/Workspace.ts"
 import { attempt } from "./disk.ts"
@@ -53,11 +54,14 @@ const roundsOf = Effect.fnUntraced(function* (site: Site, changes: ReadonlyArray
 
 const render = Effect.fnUntraced(function* (site: Site, changes: ReadonlyArray<Change>, form: keyof typeof forms) {
   const { settings, flag, limitMiB } = forms[form]
+  // git reads a patch from the top of the repository, and in silence skips what is not below its own folder.
+  const below = form === "exact" ? relative(site.repository?.top ?? site.workspace, site.workspace) : ""
+  const prefixes = [`--src-prefix=${join("a", below)}/`, `--dst-prefix=${join("b", below)}/`]
   const parts: Array<Buffer> = []
   let cutAt = limitMiB * mebibyte
   for (const round of yield* roundsOf(site, changes)) {
     const trees = [yield* treeOf(site, round, "before"), yield* treeOf(site, round, "after")]
-    const { stdout } = yield* git(site, [...settings, "diff-tree", "-r", flag, ...trees], { cutAt })
+    const { stdout } = yield* git(site, [...settings, "diff-tree", "-r", flag, ...prefixes, ...trees], { cutAt })
     parts.push(stdout)
     cutAt -= stdout.length
     if (cutAt > 0) continue

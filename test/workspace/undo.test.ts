@@ -157,6 +157,16 @@ describeFenced("the diff and undo commands", () => {
     })
   )
 
+  it.scopedLive("print a patch that git applies in a subfolder of a repository", () =>
+    Effect.gen(function* () {
+      const { root, undo, diff, sh, base } = yield* makeProject("git init -q ..; echo old > a")
+      yield* root(["echo new > a"])
+      writeFileSync(`${base}/patch`, (yield* diff()).patch)
+      yield* undo()
+      expect(sh(`git apply ${base}/patch; cat a`)).toBe("new\n")
+    })
+  )
+
   it.scopedLive("go through the daemon when it owns the session", () =>
     Effect.gen(function* () {
       const { child, agent, spawned, json, sh, home } = yield* makeProject("echo old > a")

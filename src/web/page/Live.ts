@@ -4,7 +4,7 @@ import type { Event, Origin, Question } from "../../delegation/Event.ts"
 import { clipStart } from "../../delegation/text.ts"
 import { addRequest } from "../../delegation/Usage.ts"
 import { isActive, type Worker } from "../../delegation/Worker.ts"
-import { stringIn } from "../../delegation/wording.ts"
+import { subjectOf } from "../../delegation/wording.ts"
 import type { Summary, Update } from "../protocol.ts"
 
 const textLimit = 4000
@@ -25,10 +25,6 @@ export interface Member {
 }
 
 export const nameOf = ({ row }: Member): string => (row === undefined ? "root" : (row.name ?? row.id))
-
-/** What a tool call is about, from its clipped arguments. */
-export const subjectOf = (args: string): string =>
-  stringIn(args, "command|pattern|url|question|intent") ?? stringIn(args, "path|to|id|prompt") ?? ""
 
 /** One session, as a fold over its updates. A component that reads it is drawn again after each batch. */
 export class Live {

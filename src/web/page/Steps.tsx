@@ -1,8 +1,7 @@
 import type { VNode } from "preact"
 import { useState } from "preact/hooks"
 import type { Step } from "../../delegation/Steps.ts"
-import { counted, duration, inline } from "../../delegation/wording.ts"
-import { subjectOf } from "./Live.ts"
+import { counted, duration, inline, subjectOf } from "../../delegation/wording.ts"
 import { Dot, Section, Text } from "./parts.tsx"
 
 const pageSize = 100

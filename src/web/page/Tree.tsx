@@ -2,7 +2,7 @@
 import type { VNode } from "preact"
 import { useLayoutEffect, useRef, useState } from "preact/hooks"
 import { isActive } from "../../delegation/Worker.ts"
-import { duration, inline } from "../../delegation/wording.ts"
+import { cutShort, duration, inline } from "../../delegation/wording.ts"
 import type { Summary } from "../protocol.ts"
 import { useKeys } from "./keys.ts"
 import { type Live, type Member, nameOf } from "./Live.ts"
@@ -101,6 +101,11 @@ export const Tree = ({ live, summary }: { live: Live; summary: Summary }): VNode
           <span class="fold" aria-hidden="true" onClick={() => fold(id, parents.has(id) && !isFolded)} />
           <Dot state={state} />
           <b>{inline(nameOf(member))}</b>
+          {row?.stop && (
+            <span class="mark" data-state="held">
+              {cutShort(row.stop)}
+            </span>
+          )}
           {row?.merge && marks[row.merge] && (
             <span class="mark" data-state={row.merge}>
               {marks[row.merge]}
