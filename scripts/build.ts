@@ -23,7 +23,7 @@ const shared = {
   splitting: true,
   format: "esm",
   platform: "node",
-  target: "node20.19",
+  target: "node26",
   legalComments: "none",
   metafile: true,
   logLevel: "warning"

@@ -1,7 +1,6 @@
 // Fails when a folder of src/ imports from its own row or one above it, or when the core imports more than Effect.
 import { readdirSync, readFileSync } from "node:fs"
 import { dirname, join } from "node:path"
-import ts from "typescript"
 
 /** Top to bottom. Files directly in src/ are entry points and may import any folder. */
 const rows = [
@@ -16,6 +15,9 @@ const rows = [
   ["delegation"]
 ]
 const core = new Set(["delegation", "index.ts"])
+
+/** In imports and exports as the formatter lays them out, also those of types alone. */
+const specifiers = /(?<=^(?:import|export|\}) [^"=\n]*from "|^import "|\bimport\(")[^"]+/gm
 
 const topOf = (file: string): string => file.split("/")[0] ?? file
 const rowOf = (top: string): number => rows.findIndex((row) => row.includes(top))
@@ -38,7 +40,7 @@ const problems = readdirSync("src", { recursive: true, encoding: "utf8" })
   .flatMap((file) => {
     if (file.includes("/") && rowOf(topOf(file)) < 0)
       return [`src/${file}: its folder has no row in scripts/layering.ts`]
-    return ts.preProcessFile(readFileSync(join("src", file), "utf8")).importedFiles.flatMap(({ fileName }) => {
+    return (readFileSync(join("src", file), "utf8").match(specifiers) ?? []).flatMap((fileName) => {
       const reason = objection(file, fileName)
       return reason === undefined ? [] : [`src/${file} imports ${fileName}: ${reason}`]
     })

@@ -60,13 +60,13 @@ const install = async (name: string, installer: Installer, present: Words, sourc
 
 const typeCheck = (project: string, source: string, ...flags: Words): Promise<string> => {
   writeFileSync(join(project, "check.ts"), source)
-  const options = ["--noEmit", "--strict", "--module", "nodenext", "--target", "es2023", "--types", "node"]
+  const options = ["--noEmit", "--strict", "--module", "nodenext", "--target", "esnext", "--types", "node"]
   return run(project, [resolve("node_modules/.bin/tsc"), ...options, ...flags, "check.ts"])
 }
 
 const runExample = (project: string, name: string): Promise<string> => {
   cpSync(join("docs/examples", name), join(project, name))
-  return run(project, [resolve("node_modules/.bin/tsx"), name], { SUBAGENT_HOME: join(project, "state") })
+  return run(project, [process.execPath, name], { SUBAGENT_HOME: join(project, "state") })
 }
 
 /** `./ai` needs its optional peer, and has an example of its own. */

@@ -11,7 +11,6 @@ afterAll(() => rmSync(home, { recursive: true }))
 // The examples' own tsconfig.json has no paths, so the package's name resolves through its exports, to dist/.
 const options = { cwd: "docs/examples", env: { PATH: process.env.PATH, HOME: home, NO_COLOR: "1" } }
 const node = async (...args: Array<string>) => (await promisify(execFile)(process.execPath, args, options)).stdout
-const tsx = (...args: Array<string>) => node("--import", "tsx", ...args)
 
 describe.concurrent("the examples", () => {
   it("type-check against the built declarations", async () => {
@@ -22,7 +21,7 @@ describe.concurrent("the examples", () => {
   })
 
   it("import the built package", async () => {
-    const resolved = await tsx("--input-type=module", "-e", 'console.log(import.meta.resolve("effect-subagent"))')
+    const resolved = await node("--input-type=module", "-e", 'console.log(import.meta.resolve("effect-subagent"))')
     expect(resolved).toMatch(/\/dist\/index\.js\n$/)
   })
 
@@ -41,7 +40,7 @@ describe.concurrent("the examples", () => {
   })
 
   it("an Effect daemon gets an answer, and an error as JSON", async () => {
-    const printed = await tsx("effect-daemon.ts")
+    const printed = await node("effect-daemon.ts")
     expect(printed).toContain("sub-main-1: 3 lines\n")
     expect(printed).toContain('{"error":"InvalidArguments","message":"Invalid timeout_s')
   })
@@ -53,10 +52,10 @@ describe.concurrent("the examples", () => {
   })
 
   it("an @effect/ai agent delegates through the toolkit", async () => {
-    expect(await tsx("effect-ai.ts")).toBe("The worker counted 6.\n")
+    expect(await node("effect-ai.ts")).toBe("The worker counted 6.\n")
   })
 
   it("an AI SDK agent delegates through the promise entry", async () => {
-    expect(await tsx("ai-sdk-agent.ts")).toBe('The child said "Seven" in 2 tokens.\n')
+    expect(await node("ai-sdk-agent.ts")).toBe('The child said "Seven" in 2 tokens.\n')
   })
 })

@@ -29,4 +29,4 @@ const alone = [
 ]
 if (!hasPostgres()) console.error("The workloads of a cluster are left out, as PostgreSQL is not installed.")
 
-await runBench(readOptions([...contests([library, noReflection, responses, serve]), ...alone], 3), process.execPath)
+await runBench(readOptions([...contests([library, noReflection, responses, serve]), ...alone], 3))

@@ -11,10 +11,6 @@ import { realistic } from "./workloads/realistic.ts"
 
 const options = readOptions([...contests([library, noReflection, serve, ...peers], byProtocol.flat()), realistic], 5)
 
-// The binary that npm's `node` package would fetch in its install script.
-const nodePackage = `node-linux-${process.arch}`
-const node = `${install("node", { [nodePackage]: "24.24.0" })}/${nodePackage}/bin/node`
-
 if (process.env.BENCH_ISOLATED === undefined) {
   for (const { contestant } of options.workloads.flatMap(({ rows }) => rows)) {
     if (contestant.packages) install(contestant.name, contestant.packages)
@@ -31,4 +27,4 @@ if (process.env.BENCH_ISOLATED === undefined) {
 
 if (Object.keys(networkInterfaces()).join() !== "lo")
   throw new Error("The peers run only where loopback is all there is.")
-await runBench(options, node, summaryTable)
+await runBench(options, summaryTable)

@@ -1,8 +1,8 @@
 #!/usr/bin/env node
-import module from "node:module"
+import { enableCompileCache } from "node:module"
 
-// From Node 22.8. It covers only what is loaded afterwards, hence the dynamic import.
-;(module as { readonly enableCompileCache?: () => unknown }).enableCompileCache?.()
+// It covers only what is loaded afterwards, hence the dynamic import.
+enableCompileCache()
 
 // A write that matters hears of its own failure. Progress that nobody reads is no reason to stop.
 for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {})

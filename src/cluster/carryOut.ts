@@ -9,6 +9,8 @@ import type { Done, Task } from "../daemon/frames.ts"
 import { doneOf, runTask } from "../daemon/runTask.ts"
 import type { Listener } from "../delegation/Event.ts"
 import type { StorageFailed } from "../delegation/errors.ts"
+import type { Tagged } from "../delegation/Result.ts"
+import type { TurnResult } from "../delegation/rootTurn.ts"
 import { beside } from "../delegation/within.ts"
 import { TaskAbandoned } from "./errors.ts"
 import type { FoundTask, StoredTask, TaskTable } from "./TaskTable.ts"
@@ -72,7 +74,7 @@ const attempt: (parts: TaskParts, job: Job, isAlone: boolean) => Effect.Effect<D
       return yield* beside(alone, (done) => Effect.flatMap(isTaken, (is) => (is ? done : Effect.succeed(undefined))))
     }
     const refused = isCancelled ? cancelledExit : Exit.fail(new TaskAbandoned({ sessionId, deaths }))
-    const exit = mayRun ? yield* runTurn(agent, job, begun.task) : refused
+    const exit: Exit.Exit<TurnResult, Tagged> = mayRun ? yield* runTurn(agent, job, begun.task) : refused
     // The workers that an earlier node left would otherwise wait to be continued.
     if (wasStarted && Exit.isFailure(exit) && job.losses() === losses)
       yield* Effect.ignore(agent.use({ sessionId }, () => agent.cancel(sessionId)))

@@ -14,8 +14,10 @@ export const perform = <R extends Request<keyof Replies> & { readonly session_id
   agent: Agent["Type"],
   request: R
 ): Effect.Effect<Replies[R["type"]], Tagged> =>
-  Effect.flatMap(askOwner(agent.home, request), (reply) =>
-    reply === undefined
-      ? Effect.scoped(localBackend(agent, () => 0, undefined)(request as Order, nobody))
-      : Effect.succeed(reply)
+  Effect.flatMap(
+    askOwner(agent.home, request),
+    (reply): Effect.Effect<unknown, Tagged> =>
+      reply === undefined
+        ? Effect.scoped(localBackend(agent, () => 0, undefined)(request as Order, nobody))
+        : Effect.succeed(reply)
   ) as Effect.Effect<Replies[R["type"]], Tagged>

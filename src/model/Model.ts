@@ -105,8 +105,7 @@ const make = Effect.fnUntraced(function* (settings: ModelSettings) {
   const attempt = yield* makeAttempts(settings)
 
   const connectTo = async (route: Route): Promise<Client> => {
-    if (route.protocol === "own")
-      return { adapter: (await import("./sdk/adapter.ts")).sdkAdapter(route.model, settings) }
+    if (route.protocol === "own") return (await import("./sdk/adapter.ts")).ownClient(route.model, settings)
     const connections = await remember(servers, `${route.provider} ${route.url.origin}`, () => connect(route))
     // Ollama speaks the other two protocols as well, and cuts a long prompt as silently there.
     if (route.protocol === "chat" || route.url.port === "11434")

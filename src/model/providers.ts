@@ -1,9 +1,11 @@
-import type { LanguageModelV3 } from "@ai-sdk/provider"
+import type { LanguageModelV3, LanguageModelV4 } from "@ai-sdk/provider"
 import type * as Duration from "effect/Duration"
 import * as Either from "effect/Either"
 import * as Redacted from "effect/Redacted"
 import { ModelNotConfigured } from "./errors.ts"
 import type { Price } from "./prices.ts"
+
+export type OwnModel = LanguageModelV3 | LanguageModelV4
 
 export interface ModelSettings {
   /** A Chat Completions server. With it, a model's name is sent as it is. */
@@ -13,7 +15,7 @@ export interface ModelSettings {
   /** Provider keys, provider base URLs and proxy variables. */
   readonly env: Readonly<Record<string, string | undefined>>
   /** An embedder's own models. A request's `model` is looked up here first. */
-  readonly languageModels?: Readonly<Record<string, LanguageModelV3>> | undefined
+  readonly languageModels?: Readonly<Record<string, OwnModel>> | undefined
   /** The longest silence once a reply has begun. */
   readonly stall?: Duration.DurationInput | undefined
   /** The longest wait for a reply to begin. */
@@ -38,8 +40,7 @@ export interface Remote {
 }
 
 export type Route =
-  | Remote
-  | { readonly protocol: "own"; readonly provider: string; readonly name: string; readonly model: LanguageModelV3 }
+  Remote | { readonly protocol: "own"; readonly provider: string; readonly name: string; readonly model: OwnModel }
 
 interface Provider {
   readonly protocol: Remote["protocol"]

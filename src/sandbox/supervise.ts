@@ -82,7 +82,7 @@ const start = ({ argv, cwd, env }: Launch, output: number) => {
     signalGroup(pid, "SIGKILL")
     await closed
     // The kernel lets the first process of a namespace end only after all the others have.
-    for (const init = first(); init !== undefined && livingProcess(init); ) await delay(1)
+    for (const init = first(); init !== undefined && livingProcess(init);) await delay(1)
   }
   return { pid: child.pid, exited, first, stop }
 }

@@ -19,7 +19,7 @@ const findLine = Effect.fnUntraced(function* (path: string, fd: number, wanted: 
   const found = { line: 1, start: 0 }
   if (wanted === 1) return found
   const buffer = Buffer.allocUnsafe(chunkBytes)
-  for (let position = 0; ; ) {
+  for (let position = 0; ;) {
     const { bytesRead } = yield* Effect.uninterruptible(
       Effect.tryPromise({
         try: () => readChunk(fd, buffer, 0, chunkBytes, position),
@@ -62,7 +62,7 @@ const pageOf = (bytes: Buffer, first: number, column: number, limit: number): Pa
   const add = (start: number, end: number): void =>
     void lines.push(`${first + lines.length}\t${bytes.toString("utf8", start, end).replace(/^\uFEFF|\r?\n$/g, "")}`)
   let length = 0
-  for (let room = pageBytes; length < bytes.length && lines.length < limit; ) {
+  for (let room = pageBytes; length < bytes.length && lines.length < limit;) {
     const end = bytes.indexOf(10, length) + 1 || bytes.length
     if (end > room) break
     room -= String(first + lines.length).length + 1

@@ -169,7 +169,7 @@ export const writeWhole: (
   site: Site,
   changes: ReadonlyArray<Change>
 ) => Effect.Effect<ReadonlyArray<string>, SnapshotFailed> = Effect.fnUntraced(function* (site, changes) {
-  for (let rest = yield* write(site, changes); rest.length > 0; ) {
+  for (let rest = yield* write(site, changes); rest.length > 0;) {
     const again = yield* plan(site, rest)
     if (again.clashes.length > 0) {
       yield* write(site, (yield* plan(site, reversed(changes))).changes)

@@ -35,7 +35,7 @@ export const inSlices: <A>(items: Iterable<A>, work: (item: A) => void) => Effec
   Effect.fnUntraced(function* (items, work) {
     const rest = items[Symbol.iterator]()
     const finishes = attempt(() => {
-      for (const end = Date.now() + sliceMs; Date.now() < end; ) {
+      for (const end = Date.now() + sliceMs; Date.now() < end;) {
         const next = rest.next()
         if (next.done) return true
         work(next.value)

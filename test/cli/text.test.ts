@@ -1,6 +1,6 @@
 import { stripVTControlCharacters as plain } from "node:util"
 import { describe, expect, it } from "@effect/vitest"
-import fc from "fast-check"
+import * as fc from "fast-check"
 import stringWidth from "string-width"
 import { columns } from "../../src/cli/layout.ts"
 import { Progress } from "../../src/cli/Progress.ts"

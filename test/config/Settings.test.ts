@@ -5,7 +5,7 @@ import { afterEach, assert, beforeEach, describe, expect, it } from "@effect/vit
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
-import fc from "fast-check"
+import * as fc from "fast-check"
 import { stringify } from "smol-toml"
 import { maxFileBytes } from "../../src/config/files.ts"
 import { loadSettings, type Overrides } from "../../src/config/Settings.ts"
@@ -193,8 +193,9 @@ describe("settings", () => {
         fc.record({ prices: named("input", "output", "Cache-Read") }),
         fc.record({ mcp_servers: named("command", "url", "args", "env", "enabled", "tool_timeout_sec") })
       )
-      const outcomes = yield* Effect.forEach(fc.sample(document, { seed: 17, numRuns: 200 }), (each) =>
-        Effect.match(load(stringify(each)), { onSuccess: () => "read", onFailure: ({ message }) => message })
+      const outcomes = yield* Effect.forEach(
+        yield* Effect.promise(() => fc.sample(document, { seed: 17, numRuns: 200 })),
+        (each) => Effect.match(load(stringify(each)), { onSuccess: () => "read", onFailure: ({ message }) => message })
       )
       for (const outcome of outcomes) expect(outcome).toMatch(/^read$|config\.toml:\d+: \P{Cc}+$/u)
       expect(outcomes).toContain("read")

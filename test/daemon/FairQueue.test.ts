@@ -1,8 +1,8 @@
 import { expect, it } from "@effect/vitest"
-import fc from "fast-check"
+import * as fc from "fast-check"
 import { FairQueue, type Place } from "../../src/daemon/FairQueue.ts"
 
-it("never runs too many, leaves no place idle, keeps each tenant's order, and serves the tenant with the fewest", () => {
+it("never runs too many, leaves no place idle, keeps each tenant's order, and serves the tenant with the fewest", async () => {
   const step = fc.oneof(fc.constantFrom("a", "a", "a", "b", "c"), fc.nat())
   const property = fc.property(fc.integer({ min: 1, max: 4 }), fc.array(step, { size: "large" }), (maxTasks, steps) => {
     const queue = new FairQueue({ maxTasks, maxQueued: 3 })
@@ -25,7 +25,7 @@ it("never runs too many, leaves no place idle, keeps each tenant's order, and se
         expect(of(false, served.tenant).length - 1).toBeLessThanOrEqual(of(false, tenant).length)
     }
   })
-  fc.assert(property, { seed: 16, numRuns: 100 })
+  await fc.assert(property, { seed: 16, numRuns: 100 })
 })
 
 it("is bounded however many tenants there are", () => {

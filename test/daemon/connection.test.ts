@@ -2,7 +2,7 @@ import { once } from "node:events"
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as TestClock from "effect/TestClock"
-import fc from "fast-check"
+import * as fc from "fast-check"
 import { WebSocket } from "ws"
 import { Reply } from "../../src/testing/index.ts"
 import { connect, logIn, makeDaemon } from "./peer.ts"
@@ -87,7 +87,7 @@ describe("a connection", () => {
       }).map(([type, fields]) => fc.record({ type: often(type), ...fields }).map((frame) => JSON.stringify(frame)))
       const anything = fc.oneof(...shaped, fc.json(), fc.string({ unit: "grapheme" }), fc.uint8Array())
       const deep = `{"type":"status","session_id":${"[".repeat(100_000)}${"]".repeat(100_000)}}`
-      const frames = [...fc.sample(anything, { seed: 4, numRuns: 600 }), deep]
+      const frames = [...(yield* Effect.promise(() => fc.sample(anything, { seed: 4, numRuns: 600 }))), deep]
       for (const frame of frames) peer.socket.send(frame)
 
       const direct = /^(error|accepted|following|cancelled|deleted|sent|status|watching|undone|applied|answer_ok)$/

@@ -5,7 +5,7 @@ import * as Exit from "effect/Exit"
 import * as Logger from "effect/Logger"
 import * as LogLevel from "effect/LogLevel"
 import * as Scope from "effect/Scope"
-import fc from "fast-check"
+import * as fc from "fast-check"
 import { memoryStore, type Store } from "../../src/delegation/WorkerStore.ts"
 import type { Turn } from "../../src/index.ts"
 import { delegating, quiesce } from "./harness.ts"
@@ -116,7 +116,7 @@ const play = Effect.fnUntraced(function* (steps: Array<{ action: string; worker:
 
 it("random spawns, sends, triggers, deletes, cancels, restarts and crashes agree with a simple model", () =>
   fc.assert(
-    fc.asyncProperty(fc.array(step, { minLength: 20, maxLength: 45, size: "max" }), (steps) =>
+    fc.property(fc.array(step, { minLength: 20, maxLength: 45, size: "max" }), (steps) =>
       Effect.runPromise(Logger.withMinimumLogLevel(play(steps), LogLevel.None))
     ),
     { seed: 392_417, numRuns: 80 }

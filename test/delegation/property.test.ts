@@ -9,7 +9,7 @@ import * as LogLevel from "effect/LogLevel"
 import * as Supervisor from "effect/Supervisor"
 import * as TestClock from "effect/TestClock"
 import * as TestContext from "effect/TestContext"
-import fc from "fast-check"
+import * as fc from "fast-check"
 import { Delegation, SessionHost, type ToolResult } from "../../src/index.ts"
 import { ScriptedHost } from "../../src/testing/index.ts"
 import { call, quiesce } from "./harness.ts"
@@ -115,7 +115,7 @@ const scenario = Effect.fnUntraced(function* (plans: Array<Plan>, parallel: numb
 
 it("random nested delegations, timeouts and interrupts lose no permit, share no slot, write nothing late and leave no fiber", () =>
   fc.assert(
-    fc.asyncProperty(
+    fc.property(
       fc.array(plan(2), { minLength: 1, maxLength: 14, size: "max" }),
       fc.constantFrom(1, 2, 9),
       async (plans, parallel) => {

@@ -19,7 +19,7 @@ describe("results", () => {
       yield* Effect.replicateEffect(delegation.subagent("root", { prompt: "small" }), 10)
 
       const pages: Array<string> = []
-      for (let offset: number | undefined = 0; offset !== undefined; ) {
+      for (let offset: number | undefined = 0; offset !== undefined;) {
         const page: { answer?: string | undefined; next_offset?: number; status: string } = yield* delegation.result(
           "root",
           { id, offset }

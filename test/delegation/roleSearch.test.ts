@@ -43,7 +43,7 @@ it.scoped("finds any of hundreds of roles by its purpose, its name or by paging"
     for (const [query, name] of Object.entries(wanted)) expect((yield* search({ query })).roles[0]?.name).toBe(name)
 
     const names: Array<string> = []
-    for (let offset: number | undefined = 0; offset !== undefined; ) {
+    for (let offset: number | undefined = 0; offset !== undefined;) {
       const page: Effect.Effect.Success<ReturnType<typeof search>> = yield* search({ offset })
       names.push(...page.roles.map(({ name }) => name))
       offset = page.next_offset

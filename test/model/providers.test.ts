@@ -1,6 +1,6 @@
 import { createServer, request } from "node:http"
 import { type AddressInfo, connect, createServer as createRelay, type Server, type Socket } from "node:net"
-import type { LanguageModelV3, LanguageModelV3StreamPart } from "@ai-sdk/provider"
+import type { LanguageModelV4, LanguageModelV4StreamPart } from "@ai-sdk/provider"
 import { assert, describe, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
@@ -236,7 +236,7 @@ it.scoped("an embedder's own model is used first, and must finish", () =>
     const parts = [
       { type: "text-delta", id: "1", delta: "Mine" },
       { type: "finish", usage, finishReason: { unified: "stop" } }
-    ] as Array<LanguageModelV3StreamPart>
+    ] as Array<LanguageModelV4StreamPart>
     const doStream = async () => ({
       stream: new ReadableStream({
         start(controller) {
@@ -245,7 +245,7 @@ it.scoped("an embedder's own model is used first, and must finish", () =>
         }
       })
     })
-    const mine = { provider: "mine", modelId: "scripted", doStream } as unknown as LanguageModelV3
+    const mine = { provider: "mine", modelId: "scripted", doStream } as unknown as LanguageModelV4
     const { ask, server } = yield* setup(() => Reply.text("Theirs"), "chat", {
       languageModels: { [models.chat]: mine }
     })

@@ -2,7 +2,7 @@ import * as Schema from "@effect/schema/Schema"
 import { assert, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
-import fc from "fast-check"
+import * as fc from "fast-check"
 import { AssistantMessage } from "../../src/delegation/Message.ts"
 import { Tokens } from "../../src/delegation/Usage.ts"
 import type { Outcome } from "../../src/model/Adapter.ts"
@@ -50,7 +50,7 @@ it.scoped.each(protocols)("a %s stream gives the same reply wherever its bytes a
       const everywhere = [...bytes.keys()].slice(1)
       for (const cuts of [
         everywhere,
-        ...fc.sample(fc.subarray(everywhere, { maxLength: 40 }), { seed, numRuns: 10 })
+        ...(yield* Effect.promise(() => fc.sample(fc.subarray(everywhere, { maxLength: 40 }), { seed, numRuns: 10 })))
       ]) {
         chunks = [0, ...cuts].map((start, index) => bytes.subarray(start, cuts[index]))
         assert.deepStrictEqual(yield* ask(), expected)
@@ -68,13 +68,13 @@ it.scoped.each(protocols)("a %s stream that stops before its finish event is nev
     const betweenEvents = [...bytes.keys()].filter(
       (end) => end < finish && bytes[end - 1] === 10 && bytes[end - 2] === 10
     )
-    const ends = [...betweenEvents, ...fc.sample(fc.nat(finish), { seed, numRuns: 15 })]
+    const ends = [...betweenEvents, ...(yield* Effect.promise(() => fc.sample(fc.nat(finish), { seed, numRuns: 15 })))]
     const { ask } = yield* setup(({ index }) => Reply.raw([bytes.subarray(0, ends[index])]), protocol)
     for (const end of ends) assert.strictEqual((yield* Effect.flip(ask()))._tag, "ModelFailed", `cut at ${end}`)
   })
 )
 
-it("no stream makes assembly throw, or yields a message that cannot be stored and sent back", () => {
+it("no stream makes assembly throw, or yields a message that cannot be stored and sent back", async () => {
   const or = (...likely: Array<fc.Arbitrary<unknown>>) =>
     fc.oneof({ arbitrary: fc.oneof(...likely), weight: 6 }, { arbitrary: fc.jsonValue({ maxDepth: 2 }), weight: 1 })
   const some = (fields: Record<string, fc.Arbitrary<unknown>>) => or(fc.record(fields, { requiredKeys: [] }))
@@ -113,7 +113,7 @@ it("no stream makes assembly throw, or yields a message that cannot be stored an
   } as const
   let withCalls = 0
 
-  fc.assert(
+  await fc.assert(
     fc.property(fc.array(line, { maxLength: 8 }), (lines) => {
       const outcomes: Array<Outcome> = []
       const listener = {

@@ -1,7 +1,7 @@
 import * as fs from "node:fs"
 import { assert, describe, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
-import fc from "fast-check"
+import * as fc from "fast-check"
 import type { Agent } from "../../src/node.ts"
 import { makeStage } from "../agent/stage.ts"
 import { call, contents, housed, obedient } from "./home.ts"
@@ -225,7 +225,7 @@ describe("random damage", () => {
           whole: fs.readFileSync(path)
         }))
         const endings = new Set<string>()
-        for (const sample of fc.sample(harm, { seed: sandbox.length, numRuns: 100 })) {
+        for (const sample of yield* Effect.promise(() => fc.sample(harm, { seed: sandbox.length, numRuns: 100 }))) {
           for (const name of fs.readdirSync(dir)) if (name.endsWith(".jsonl")) fs.rmSync(`${dir}/${name}`)
           for (const [index, { path, whole }] of files.entries()) {
             fs.writeFileSync(path, index === sample.file % files.length ? harmed(whole, sample) : whole)

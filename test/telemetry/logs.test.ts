@@ -83,7 +83,9 @@ describe("logs", () => {
         "a",
         "\ud800"
       ]
-      const texts = fc.sample(fc.string({ unit: fc.constantFrom(...pieces) }), { seed: 1, numRuns: 300 })
+      const texts = yield* Effect.promise(() =>
+        fc.sample(fc.string({ unit: fc.constantFrom(...pieces) }), { seed: 1, numRuns: 300 })
+      )
       const log = (text: string) =>
         Effect.annotateLogs(Effect.log(text), { intent: text, [`k${text}`]: 1, level: "fatal", worker: "w" })
       yield* observed(Effect.forEach(texts, log), { logFormat })
@@ -196,14 +198,7 @@ describe("logs", () => {
       const { append } = makeLogWriter(directory)
       for (let n = 0; n < 4000; n++) append(name + n + " " + "x".repeat(1000) + "\\n")`
     const run = (name: string) =>
-      promisify(execFile)(process.execPath, [
-        "--import=tsx",
-        "--input-type=module",
-        "-e",
-        writer,
-        join(home, "logs"),
-        name
-      ])
+      promisify(execFile)(process.execPath, ["--input-type=module", "-e", writer, join(home, "logs"), name])
     await Promise.all(["a", "b", "c"].map(run))
     const lines = await Effect.runPromise(stored())
     assert.isAbove(readdirSync(join(home, "logs")).length, 2)

@@ -21,10 +21,10 @@ it.each([
   assert.strictEqual(splice(bytes(before), old, replacement).toString("latin1"), after)
 })
 
-it("agrees with plain replacement, whatever the endings and the bytes around it", () => {
+it("agrees with plain replacement, whatever the endings and the bytes around it", async () => {
   const text = fc.array(fc.constantFrom("a", "b", "é", "😀", "\n")).map((parts) => parts.join(""))
   const around = fc.uint8Array().map((array) => array.filter((byte) => byte !== 60 && byte !== 10))
-  fc.assert(
+  await fc.assert(
     fc.property(around, text, text, around, fc.constantFrom("\n", "\r\n"), (head, old, fresh, tail, ending) => {
       fc.pre(old !== fresh)
       const file = (middle: string) =>

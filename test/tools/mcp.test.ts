@@ -216,7 +216,7 @@ it.live("a server ends with a host that is killed", () => {
       Effect.scoped,
       Effect.runPromise
     )`
-  const args = ["--import", "tsx", "--input-type=module", "--eval", host]
+  const args = ["--input-type=module", "--eval", host]
   return endOf(spawnSync(process.execPath, args, { encoding: "utf8" }).stdout)
 })
 

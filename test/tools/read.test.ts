@@ -20,7 +20,7 @@ it.scopedLive("pages through a large file without losing a line or a character",
     const lines = Array.from({ length: 9000 }, (_, index) => `${"😀".repeat(index % 40)}${index}`)
     const path = put("big", lines.join("\r\n"))
     const seen: Array<string> = []
-    for (let offset: string | undefined = "1"; offset !== undefined; ) {
+    for (let offset: string | undefined = "1"; offset !== undefined;) {
       const page: string = yield* call("read", { path, offset })
       assert.isBelow(page.length, 55_000)
       offset = /Continue with offset (\d+)/.exec(page)?.[1]
@@ -78,7 +78,7 @@ it.scopedLive("shows all of a long line, in pages that join up", () =>
     const line = `${"é😀x".repeat(20_000)}END`
     const path = put("b", `first\r\n${line}\r\nlast`)
     let joined = ""
-    for (let column: string | undefined = "1"; column !== undefined; ) {
+    for (let column: string | undefined = "1"; column !== undefined;) {
       const page: string = yield* call("read", { path, offset: 2, column })
       joined += /^2\t([^…\n]*)/.exec(page)?.[1]
       column = /offset 2 and column (\d+)/.exec(page)?.[1]

@@ -116,8 +116,6 @@ export type World = Effect.Effect.Success<ReturnType<typeof makeWorld>>
 /** A command line that calls one tool in a process of its own. */
 export const hostCommand = (policy: Policy, name: string, ...calls: Array<unknown>) => [
   process.execPath,
-  "--import",
-  "tsx",
   join(import.meta.dirname, "../sandbox/host.ts"),
   JSON.stringify(policy),
   name,

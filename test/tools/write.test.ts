@@ -71,7 +71,9 @@ it.scopedLive("gives a file that is read and written back the same bytes", () =>
       endsLine: fc.boolean(),
       modelEndsLine: fc.boolean()
     })
-    for (const { lines, bom, ending, endsLine, modelEndsLine } of fc.sample(saved, { seed: 1, numRuns: 100 })) {
+    for (const { lines, bom, ending, endsLine, modelEndsLine } of yield* Effect.promise(() =>
+      fc.sample(saved, { seed: 1, numRuns: 100 })
+    )) {
       const file = (first: string) => bom + [first, ...lines, "last"].join(ending) + (endsLine ? ending : "")
       const path = put("a", file("old"))
       const content = withoutNumbers(yield* call("read", { path })).replace("old", "new") + (modelEndsLine ? "\n" : "")

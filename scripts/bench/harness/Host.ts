@@ -16,7 +16,6 @@ export interface Stage {
   readonly contestant: Contestant
   readonly model: Model
   readonly scratch: string
-  readonly node: string
   /** Where to write a CPU profile. */
   readonly profile: string | undefined
   /** That of this run. */
@@ -70,8 +69,8 @@ export const newFolder = ({ scratch }: Stage): string => {
 }
 
 /** Built from nothing, so that no key, proxy or setting of the caller's gets in. Some peers need `rg`. */
-const environment = ({ contestant, model, node, profile, scratch }: Stage, folder: string, need?: Need) => ({
-  PATH: `${dirname(node)}:${dirname(rgPath)}:/usr/bin:/bin`,
+const environment = ({ contestant, model, profile, scratch }: Stage, folder: string, need?: Need) => ({
+  PATH: `${dirname(process.execPath)}:${dirname(rgPath)}:/usr/bin:/bin`,
   HOME: join(folder, "home"),
   SHELL: "/bin/bash",
   DO_NOT_TRACK: "1",
@@ -100,7 +99,7 @@ const repliesOf = (child: ChildProcess, log: string): (<A>(id: number) => Promis
 }
 
 export const boot = async (stage: Stage, { need, folder = newFolder(stage) }: HostOptions = {}): Promise<Host> => {
-  const { contestant, model, node, profile, scratch } = stage
+  const { contestant, model, profile, scratch } = stage
   const installed = join(scratch, contestant.name)
   const setup: Setup = { baseURL: model.baseURL, installed, need }
   const log = join(folder, "host.log")
@@ -109,7 +108,6 @@ export const boot = async (stage: Stage, { need, folder = newFolder(stage) }: Ho
   const child = fork(join(scratch, "host.mjs"), [join(installed, "driver.mjs"), JSON.stringify(setup)], {
     cwd: join(folder, "project"),
     env: environment(stage, folder, need),
-    execPath: node,
     execArgv: ["--expose-gc"],
     stdio: ["ignore", output, output, "ipc"]
   })

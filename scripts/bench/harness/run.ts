@@ -1,4 +1,3 @@
-import { execFileSync } from "node:child_process"
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs"
 import { availableParallelism, cpus, loadavg, tmpdir } from "node:os"
 import { join } from "node:path"
@@ -44,10 +43,9 @@ const interleave = async (workload: Workload, rounds: number, stageOf: (row: Row
   return { workload, rows: players.map(({ result }) => result) }
 }
 
-/** Runs the workloads with every contestant on `node`, prints their tables, and exits with 1 if a row failed. */
+/** Runs the workloads, prints their tables, and exits with 1 if a row failed. */
 export const runBench = async (
   { workloads, rounds, scale, json, profile }: Options,
-  node: string,
   summary?: (results: ReadonlyArray<Result>) => string
 ): Promise<never> => {
   const scratch = mkdtempSync(join(tmpdir(), "subagent-bench-"))
@@ -61,8 +59,7 @@ export const runBench = async (
   layOut(scratch, new Set([library, ...workloads.flatMap(({ rows }) => rows.map(({ contestant }) => contestant))]))
   if (profile) mkdirSync(profile, { recursive: true })
   const model = await serveModel()
-  const version = execFileSync(node, ["--version"], { encoding: "utf8" }).trim()
-  const machine = `Node ${version}, ${availableParallelism()} cores of ${cpus()[0]?.model}, load ${loadavg()[0]} at the start`
+  const machine = `Node ${process.version}, ${availableParallelism()} cores of ${cpus()[0]?.model}, load ${loadavg()[0]} at the start`
   console.log(`${machine}. Scripted model.${scale === 1 ? "" : ` All counts are scaled by ${scale}.`}`)
 
   const results: Array<Result> = []
@@ -75,7 +72,6 @@ export const runBench = async (
         contestant,
         model,
         scratch,
-        node,
         scale,
         size,
         profile: profile && !contestant.packages ? join(profile, file) : undefined

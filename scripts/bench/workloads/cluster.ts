@@ -57,9 +57,9 @@ const measureOn = async (
   }
   const nodes: Array<Daemon> = []
   try {
-    if (count === 0) nodes.push(await startDaemon(place, { node: [stage.node] }))
+    if (count === 0) nodes.push(await startDaemon(place, { node: [process.execPath] }))
     while (nodes.length < count)
-      nodes.push(await startDaemon(place, { node: [stage.node], cluster: `127.0.0.1:${await freePort()}` }))
+      nodes.push(await startDaemon(place, { node: [process.execPath], cluster: `127.0.0.1:${await freePort()}` }))
     await eventually(async () => count === 0 || (await pool.query(evenly, [count])).rows.length === count)
     const [first, ...others] = nodes as [Daemon]
     const run = async (): Promise<void> => {

@@ -77,7 +77,7 @@ const watching: Measure = async (stage) => {
     SUBAGENT_MAX_REQUESTS: "10000"
   }
   const args = [binOf(stage), "run", "--parallel=8", "--sandbox=read-only", `[8,8,${leaves}]`]
-  const owner = spawn(stage.node, args, { env, cwd: join(folder, "project"), stdio: "ignore" })
+  const owner = spawn(process.execPath, args, { env, cwd: join(folder, "project"), stdio: "ignore" })
   const exited = once(owner, "exit")
   stopLater(() => (owner.kill(), exited))
   await until(60_000, () => model.open() === 64 * leaves)

@@ -1,20 +1,20 @@
 import { hash } from "node:crypto"
 import { setTimeout } from "node:timers/promises"
 import type {
-  LanguageModelV3,
-  LanguageModelV3FinishReason,
-  LanguageModelV3StreamPart,
-  SharedV3ProviderOptions
+  LanguageModelV4,
+  LanguageModelV4FinishReason,
+  LanguageModelV4StreamPart,
+  SharedV4ProviderOptions
 } from "@ai-sdk/provider"
 import * as Either from "effect/Either"
 import * as Redacted from "effect/Redacted"
 import type { AssistantMessage, ToolCall } from "../../delegation/Message.ts"
 import { messageOf } from "../../delegation/text.ts"
-import { type Adapter, cutShort, type Listener, type ModelRequest, type Outcome } from "../Adapter.ts"
+import { type Adapter, type Client, cutShort, type Listener, type ModelRequest, type Outcome } from "../Adapter.ts"
 import { connectionFailure, Failure, providerFailure } from "../Failure.ts"
 import { distinctCalls, providerData } from "../history.ts"
 import { fieldsOf, listOf, stringOf } from "../json.ts"
-import type { ModelSettings } from "../providers.ts"
+import type { ModelSettings, OwnModel } from "../providers.ts"
 import { type Part, promptOf, toolsOf } from "./prompt.ts"
 
 /** How long a model that ignores its abort signal can hold up an interrupt. */
@@ -25,7 +25,7 @@ export const listeners = new WeakMap<AbortSignal, Listener>()
 
 interface Block {
   readonly type: Part["type"]
-  readonly providerOptions: SharedV3ProviderOptions
+  readonly providerOptions: SharedV4ProviderOptions
   text: string
 }
 
@@ -36,7 +36,7 @@ const makeReply = (request: ModelRequest, listener: Listener, origin: string) =>
   const calls: Array<ToolCall> = []
   let hasBegunCall = false
 
-  const extend = (type: Block["type"], id: string, text: string, metadata: SharedV3ProviderOptions = {}): void => {
+  const extend = (type: Block["type"], id: string, text: string, metadata: SharedV4ProviderOptions = {}): void => {
     const key = type + id
     let block = open.get(key)
     if (block === undefined) {
@@ -51,11 +51,11 @@ const makeReply = (request: ModelRequest, listener: Listener, origin: string) =>
     listener.progress(text.length)
   }
 
-  const outcome = ({ unified, raw }: LanguageModelV3FinishReason): Outcome => {
+  const outcome = ({ unified, raw }: LanguageModelV4FinishReason): Outcome => {
     if (unified === "content-filter") return Either.left(new Failure("filtered"))
     if (unified === "error") return Either.left(new Failure("server", { detail: raw }))
-    // This is how a provider package reports a stream that simply stopped.
-    if (unified === "other" && raw === undefined) return Either.left(new Failure("cut"))
+    // Provider packages report a stream that simply stopped in either way.
+    if (unified === "interrupted" || (unified === "other" && raw === undefined)) return Either.left(new Failure("cut"))
     const text = blocks.reduce((all, block) => (block.type === "text" ? all + block.text : all), "")
     if (unified === "length") return Either.right(cutShort(text, hasBegunCall || calls.length > 0))
     const parts = blocks.map(({ type, text, providerOptions }): Part => {
@@ -66,7 +66,7 @@ const makeReply = (request: ModelRequest, listener: Listener, origin: string) =>
     return Either.right({ message: { ...message, provider: { origin, parts } }, finish: "complete" })
   }
 
-  return (part: LanguageModelV3StreamPart): Outcome | undefined => {
+  return (part: LanguageModelV4StreamPart): Outcome | undefined => {
     switch (part.type) {
       case "text-start":
       case "text-end":
@@ -85,6 +85,9 @@ const makeReply = (request: ModelRequest, listener: Listener, origin: string) =>
         break
       case "reasoning-delta":
         extend("reasoning", part.id, part.delta, part.providerMetadata)
+        break
+      case "ping":
+        listener.progress(0)
         break
       case "tool-input-start":
         hasBegunCall = true
@@ -130,9 +133,9 @@ const failureOf = (error: unknown): Failure => {
 
 /** Any AI SDK language model. The `openai` options go with every request. */
 export const sdkAdapter = (
-  model: LanguageModelV3,
+  model: LanguageModelV4,
   { maxOutputTokens }: ModelSettings,
-  openai: SharedV3ProviderOptions[string] = {}
+  openai: SharedV4ProviderOptions[string] = {}
 ): Adapter => {
   const origin = `${model.provider}/${model.modelId}`
   /** Digests of replies whose signed reasoning the provider no longer accepts, as when the key or history changes. */
@@ -155,7 +158,7 @@ export const sdkAdapter = (
   return (request, listener) => {
     const abort = new AbortController()
     listeners.set(abort.signal, listener)
-    let reader: ReadableStreamDefaultReader<LanguageModelV3StreamPart> | undefined
+    let reader: ReadableStreamDefaultReader<LanguageModelV4StreamPart> | undefined
 
     const read = async (): Promise<Outcome> => {
       const add = makeReply(request, listener, origin)
@@ -189,3 +192,9 @@ export const sdkAdapter = (
     }
   }
 }
+
+/** Of all that we send, only an image has another shape in version 3. */
+export const ownClient = (model: OwnModel, settings: ModelSettings): Client => ({
+  adapter: sdkAdapter(model as LanguageModelV4, settings),
+  isBlind: async () => model.specificationVersion === "v3"
+})

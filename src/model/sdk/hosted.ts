@@ -30,7 +30,7 @@ const fetchOver =
       })
       const exchange = connections.post(path, Object.fromEntries(new Headers(init.headers)), stringOf(init.body), {
         head(status, headers) {
-          const pairs = Object.entries(headers).map(([name, value]) => [name, String(value)])
+          const pairs = Object.entries(headers).map(([name, value]): [string, string] => [name, String(value)])
           resolve(new Response(readable, { status, headers: pairs }))
         },
         data(chunk) {

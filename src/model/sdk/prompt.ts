@@ -1,11 +1,11 @@
 import type {
-  LanguageModelV3CallOptions,
-  LanguageModelV3Message,
-  LanguageModelV3ReasoningPart,
-  LanguageModelV3TextPart,
-  LanguageModelV3ToolCallPart,
-  LanguageModelV3ToolResultOutput,
-  SharedV3ProviderOptions
+  LanguageModelV4CallOptions,
+  LanguageModelV4Message,
+  LanguageModelV4ReasoningPart,
+  LanguageModelV4TextPart,
+  LanguageModelV4ToolCallPart,
+  LanguageModelV4ToolResultOutput,
+  SharedV4ProviderOptions
 } from "@ai-sdk/provider"
 import type { AssistantMessage, Message, ToolCall } from "../../delegation/Message.ts"
 import type { ToolDefinition } from "../../delegation/Tool.ts"
@@ -14,13 +14,13 @@ import { isClaude, markedMessages, systemBlocks, takesBreakpoints } from "../cac
 import { inputOf, orPlaceholder } from "../history.ts"
 
 /** The layout of a reply, in its order, with what the provider attached. Its text and calls stay in the message. */
-export type Part = { readonly providerOptions?: SharedV3ProviderOptions } & (
+export type Part = { readonly providerOptions?: SharedV4ProviderOptions } & (
   | { readonly type: "reasoning"; readonly text: string }
   | { readonly type: "text"; readonly length: number }
   | { readonly type: "tool-call" }
 )
 
-type Content = LanguageModelV3TextPart | LanguageModelV3ReasoningPart | LanguageModelV3ToolCallPart
+type Content = LanguageModelV4TextPart | LanguageModelV4ReasoningPart | LanguageModelV4ToolCallPart
 
 /** An id from another provider may have characters that Anthropic refuses. */
 const safeId = (id: string): string => id.replace(/[^\w-]/g, (character) => `_${character.charCodeAt(0)}`)
@@ -58,17 +58,19 @@ const assistantContent = (message: AssistantMessage, parts: ReadonlyArray<Part>)
 const messageOf = (
   message: Sent,
   partsOf: (message: AssistantMessage) => ReadonlyArray<Part>
-): LanguageModelV3Message => {
+): LanguageModelV4Message => {
   const text = { type: "text", text: orPlaceholder(message.text) } as const
-  const image = message.image && { mediaType: message.image.type, data: message.image.data }
+  const image =
+    message.image &&
+    ({ type: "file", mediaType: message.image.type, data: { type: "data", data: message.image.data } } as const)
   switch (message.role) {
     case "user":
-      return { role: "user", content: image ? [text, { type: "file", ...image }] : [text] }
+      return { role: "user", content: image ? [text, image] : [text] }
     case "assistant":
       return { role: "assistant", content: assistantContent(message, partsOf(message)) }
     case "tool": {
-      const output: LanguageModelV3ToolResultOutput = image
-        ? { type: "content", value: [text, { type: "image-data", ...image }] }
+      const output: LanguageModelV4ToolResultOutput = image
+        ? { type: "content", value: [text, image] }
         : { type: message.failed ? "error-text" : "text", value: text.text }
       const result = {
         type: "tool-result",
@@ -89,7 +91,7 @@ export const promptOf = (
   request: ModelRequest,
   name: string,
   partsOf: (message: AssistantMessage) => ReadonlyArray<Part>
-): Array<LanguageModelV3Message> => {
+): Array<LanguageModelV4Message> => {
   const marks = markedMessages(request.messages)
   const providerOptions = takesBreakpoints(name) ? breakpoint : cached
   const system = systemBlocks(request, isClaude(name) || takesBreakpoints(name))
@@ -120,7 +122,7 @@ const outlinesOf = (messages: ReadonlyArray<Message>): Array<ToolDefinition> => 
 export const toolsOf = (
   { messages, tools, withheld }: ModelRequest,
   provider: string
-): Pick<LanguageModelV3CallOptions, "tools" | "toolChoice"> => {
+): Pick<LanguageModelV4CallOptions, "tools" | "toolChoice"> => {
   if (tools.length === 0 && !withheld?.length && !messages.some(({ role }) => role === "tool")) return {}
   const defined = tools.length > 0 ? tools : withheld?.length ? withheld : outlinesOf(messages)
   return {

@@ -207,7 +207,9 @@ describe("an agent file", () => {
         collectionStyle: fc.constantFrom("block", "any"),
         lineWidth: fc.constantFrom(0, 30)
       })
-      for (const { description, tools, ...style } of fc.sample(styled, { seed: 1, numRuns: 300 })) {
+      for (const { description, tools, ...style } of yield* Effect.promise(() =>
+        fc.sample(styled, { seed: 1, numRuns: 300 })
+      )) {
         const role = yield* parse(`---\n${stringify({ description, tools }, style)}---\nGo.`)
         expect(role).toMatchObject({ description, tools })
       }
@@ -228,7 +230,9 @@ describe("an agent file", () => {
         fc.constantFrom<Format>("claude", "opencode", "codex")
       )
       let loaded = 0
-      for (const [tools, at, inserted, format] of fc.sample(damage, { seed: 1, numRuns: 2000 })) {
+      for (const [tools, at, inserted, format] of yield* Effect.promise(() =>
+        fc.sample(damage, { seed: 1, numRuns: 2000 })
+      )) {
         const text = `---\nname: n\ndescription: Use when: asked\n${tools}\nmodel: sonnet\n---\nGo.`
         const cut = at % text.length
         const damaged = text.slice(0, cut) + inserted + text.slice(cut)
