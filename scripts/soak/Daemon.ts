@@ -66,7 +66,7 @@ export interface Launch {
 }
 
 const probed: Launch = {
-  node: [process.execPath, "--disable-warning=ExperimentalWarning", "--import", probe],
+  node: [process.execPath, "--import", probe],
   flags: ["--allow-grants"]
 }
 

@@ -74,7 +74,7 @@ export class Progress {
 
   /** Whether a worker of this id or name has a turn. */
   isRunning(address: string | undefined): boolean {
-    return [...this.workers].some(([id, { name }]) => id === address || name === address)
+    return this.workers.entries().some(([id, { name }]) => id === address || name === address)
   }
 
   /** Takes in an event, and gives a line of safe text if it is worth one. */

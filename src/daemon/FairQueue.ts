@@ -51,9 +51,8 @@ export class FairQueue {
   }
 
   enter(name: string | undefined): Place {
-    const tenant = this.tenants.get(name) ?? { name, running: 0, waiting: new Set() }
+    const tenant = this.tenants.getOrInsert(name, { name, running: 0, waiting: new Set() })
     const turn = Effect.unsafeMakeLatch()
-    this.tenants.set(name, tenant)
     tenant.waiting.add(turn)
     this.waiting += 1
     this.serve()

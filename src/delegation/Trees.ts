@@ -181,7 +181,7 @@ export const makeTrees: (options: TreesOptions) => Effect.Effect<Trees, never, S
       ifOpen,
       listen: (rootId, listener) => {
         const entry: Listener = (event) => listener(event)
-        const add = Effect.sync(() => void listeners.set(rootId, (listeners.get(rootId) ?? new Set()).add(entry)))
+        const add = Effect.sync(() => void listeners.getOrInsert(rootId, new Set()).add(entry))
         return Effect.acquireRelease(add, () =>
           Effect.sync(() => {
             if (listeners.get(rootId)?.delete(entry) && listeners.get(rootId)?.size === 0) listeners.delete(rootId)

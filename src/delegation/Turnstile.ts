@@ -17,10 +17,9 @@ export class Turnstile<Key> {
   /** An interrupt during the wait means that the step never runs. Once it has begun, it runs to its end. */
   pass<A, E>(key: Key, step: () => Effect.Effect<A, E>): Effect.Effect<A, E> {
     return Effect.uninterruptibleMask((restore) => {
-      const line = this.lines.get(key) ?? []
+      const line = this.lines.getOrInsert(key, [])
       const ticket: Ticket = line.length === 0 ? undefined : Deferred.unsafeMake(FiberId.none)
       line.push(ticket)
-      this.lines.set(key, line)
       const work = ticket === undefined ? Effect.suspend(step) : Effect.flatMap(restore(ticket), step)
       return Effect.flatMap(Effect.exit(work), (exit) => {
         this.leave(key, line, ticket)

@@ -76,7 +76,7 @@ export const makeSeats: (
 
   /** The same id after a restart, so that `--session` finds the workers of every workspace again. */
   const idFor = (workspace: string): string => {
-    const first = stored(firstId)?.workspace ?? [...seats.values()].find((seat) => seat.sessionId === firstId)?.cwd
+    const first = stored(firstId)?.workspace ?? seats.values().find((seat) => seat.sessionId === firstId)?.cwd
     const own = `${firstId.slice(0, 90)}-${hash("sha256", workspace).slice(0, 8)}`
     return (first ?? workspace) === workspace && stored(own) === undefined ? firstId : own
   }

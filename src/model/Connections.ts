@@ -43,6 +43,7 @@ export const authorization = ({ key, url }: Remote): Record<string, string> => {
 /** The timeout bounds connecting, and keeps an idle connection for the length of a slow tool call. */
 const pooling = { keepAlive: true, timeout: 30_000 }
 
+/** Node's own `proxyEnv` cannot close a tunnel that its proxy has yet to answer. */
 export const proxyAgent = async (proxy: string, isSecure: boolean, signal: AbortSignal): Promise<Agent> => {
   setMaxListeners(0, signal)
   return isSecure
@@ -53,7 +54,7 @@ export const proxyAgent = async (proxy: string, isSecure: boolean, signal: Abort
 export const connect = async (route: Remote): Promise<Connections> => {
   const { url, proxy } = route
   const isSecure = url.protocol === "https:"
-  // On Node 22 and later, an import of node:http also loads fetch and WebSocket.
+  // An import of node:http also loads fetch and WebSocket.
   const http = process.getBuiltinModule(isSecure ? "node:https" : "node:http") as typeof import("node:http")
   // An agent does not know of a connection that its proxy has yet to answer.
   const closing = new AbortController()

@@ -86,12 +86,6 @@ const cutIfFull = (reply: ModelReply, window: number | undefined, maxOutput = In
     ? { ...reply, ...cutShort(reply.message.text, reply.message.calls.length > 0) }
     : reply
 
-const remember = <A>(cache: Map<string, A>, key: string, make: () => A): A => {
-  const value = cache.get(key) ?? make()
-  cache.set(key, value)
-  return value
-}
-
 const make = Effect.fnUntraced(function* (settings: ModelSettings) {
   const servers = new Map<string, Promise<Connections>>()
   const throttles = new Map<string, Throttle>()
@@ -106,7 +100,7 @@ const make = Effect.fnUntraced(function* (settings: ModelSettings) {
 
   const connectTo = async (route: Route): Promise<Client> => {
     if (route.protocol === "own") return (await import("./sdk/adapter.ts")).ownClient(route.model, settings)
-    const connections = await remember(servers, `${route.provider} ${route.url.origin}`, () => connect(route))
+    const connections = await servers.getOrInsertComputed(`${route.provider} ${route.url.origin}`, () => connect(route))
     // Ollama speaks the other two protocols as well, and cuts a long prompt as silently there.
     if (route.protocol === "chat" || route.url.port === "11434")
       return (await import("./chat/adapter.ts")).chatClient(route, connections, settings)
@@ -114,10 +108,10 @@ const make = Effect.fnUntraced(function* (settings: ModelSettings) {
   }
 
   const profileOf = (model: string, route: Route): Profile =>
-    remember(profiles, model, () => new Profile(model, route, settings))
+    profiles.getOrInsertComputed(model, () => new Profile(model, route, settings))
 
   const generator = (route: Route, client: Client, profile: Profile): Generate => {
-    const throttle = remember(throttles, route.provider, () => new Throttle())
+    const throttle = throttles.getOrInsertComputed(route.provider, () => new Throttle())
     const adapter = withImages(withAlternation(client.adapter), client.takesImagesInResults === true)
     let isAsked = client.askWindow === undefined
     const askWindow = Effect.promise(async () => {
@@ -179,10 +173,10 @@ const make = Effect.fnUntraced(function* (settings: ModelSettings) {
 
   const firstUse = Effect.fnUntraced(function* (request: ModelRequest) {
     const route = yield* check(request.model)
-    const client = yield* Effect.promise(() => remember(clients, request.model, () => connectTo(route)))
-    return yield* remember(models, request.model, () => generator(route, client, profileOf(request.model, route)))(
-      request
-    )
+    const client = yield* Effect.promise(() => clients.getOrInsertComputed(request.model, () => connectTo(route)))
+    return yield* models.getOrInsertComputed(request.model, () =>
+      generator(route, client, profileOf(request.model, route))
+    )(request)
   })
 
   return Model.of({

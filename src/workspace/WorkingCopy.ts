@@ -142,7 +142,7 @@ export const makeWorkingCopy = (snapshots: Snapshots, slot: string, first: Lease
     const manifest = yield* look(site)
     const unkept = manifest.unkept().map(([path]) => path)
     for (const path of unkept) yield* remove(realPath(site, path))
-    const isClosed = [...manifest.entries.values()].some(({ kind, mode }) => kind === "folder" && ~mode & 0o700)
+    const isClosed = manifest.entries.values().some(({ kind, mode }) => kind === "folder" && ~mode & 0o700)
     if (isClosed || !base.has("") || unkept.some((path) => statAt(absolute(site, path)))) return yield* remove(slot)
     yield* attempt(() => manifest.update(new Map(unkept.map((path) => [path, undefined]))))
     yield* fill(site, manifest, base, "present")

@@ -107,7 +107,7 @@ const droppedStashes = Effect.fnUntraced(function* (site: Site, steps: Steps) {
     for (const change of run) {
       const [before, after] = yield* contentsOf(site, [change.before, change.after])
       const lost = without(linesOf(before), linesOf(after))
-      if (lost.length > 0) dropped.set(dir, [...(dropped.get(dir) ?? []), ...lost])
+      if (lost.length > 0) dropped.getOrInsert(dir, []).push(...lost)
     }
   }
   return dropped

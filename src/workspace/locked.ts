@@ -13,8 +13,7 @@ const queues = new Map<string, { readonly turns: Effect.Semaphore; users: number
 const inTurn = <A, E>(lock: string, work: Effect.Effect<A, E>): Effect.Effect<A, E> =>
   Effect.acquireUseRelease(
     Effect.sync(() => {
-      const queue = queues.get(lock) ?? { turns: Effect.unsafeMakeSemaphore(1), users: 0 }
-      queues.set(lock, queue)
+      const queue = queues.getOrInsertComputed(lock, () => ({ turns: Effect.unsafeMakeSemaphore(1), users: 0 }))
       queue.users += 1
       return queue
     }),

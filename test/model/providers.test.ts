@@ -256,6 +256,40 @@ it.scoped("an embedder's own model is used first, and must finish", () =>
     )
     parts.pop()
     assert.include((yield* Effect.flip(ask())).message, "before it was finished")
+    parts.push({ type: "finish", usage, finishReason: { unified: "interrupted" } } as LanguageModelV4StreamPart)
+    assert.include((yield* Effect.flip(ask())).message, "before it was finished")
     assert.isEmpty(server.requests)
   })
+)
+
+it.scoped.each([
+  ["v3", "You cannot see this image"],
+  ["v4", '"data":{"type":"data","data":"AAAA"}']
+])(
+  "an embedder's own model of %s is sent an image only in the shape that it takes",
+  ([specificationVersion, expected]) =>
+    Effect.gen(function* () {
+      let sent = ""
+      const usage = { inputTokens: {}, outputTokens: {} }
+      const doStream = async ({ prompt }: { prompt: unknown }) => {
+        sent = JSON.stringify(prompt)
+        return { stream: ReadableStream.from([{ type: "finish", usage, finishReason: { unified: "stop" } }]) }
+      }
+      const mine = {
+        specificationVersion,
+        provider: "mine",
+        modelId: "scripted",
+        doStream
+      } as unknown as LanguageModelV4
+      const { ask } = yield* setup(() => Reply.text("Theirs"), "chat", { languageModels: { [models.chat]: mine } })
+      const image = { type: "image/png", data: "AAAA", width: 1, height: 1 } as const
+      yield* ask({
+        messages: [
+          { role: "user", text: "Look" },
+          { role: "assistant", text: "", calls: [{ id: "1", name: "read", arguments: "{}" }] },
+          { role: "tool", callId: "1", name: "read", text: "An image", failed: false, image }
+        ]
+      })
+      assert.include(sent, expected!)
+    })
 )

@@ -162,9 +162,7 @@ describeFenced("a Unix socket", () => {
 
   it.scopedLive.runIf(enforcer?.landlock)("with an abstract name is out of reach, with the network on too", () =>
     Effect.gen(function* () {
-      const { bash, base } = yield* makeWorld()
-      // Node 20 pads the name to the whole address.
-      const name = base.padEnd(107, "x")
+      const { bash, base: name } = yield* makeWorld()
       yield* serve(`\0${name}`)
       assert.strictEqual(yield* bash(connect(`@${name}`), { tier: "danger-full-access" }), "in\n[exit code 0]")
       for (const network of [false, true]) expect(yield* bash(connect(`@${name}`), { network })).not.toMatch(/^in/)

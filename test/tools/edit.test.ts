@@ -69,8 +69,7 @@ it.scopedLive("keeps the old content when a write fails part of the way", () =>
     const { policy, put, workspace } = yield* makeWorld()
     const path = put("a", "old")
     const host = hostCommand(policy, "edit", { path, old: "old", new: "x".repeat(50_000) })
-    const env = { ...process.env, TSX_DISABLE_CACHE: "1" }
-    const output = execFileSync("sh", ["-c", 'ulimit -f 16; exec "$@"', "sh", ...host], { encoding: "utf8", env })
+    const output = execFileSync("sh", ["-c", 'ulimit -f 16; exec "$@"', "sh", ...host], { encoding: "utf8" })
     expect(output).toContain("EFBIG")
     assert.strictEqual(readFileSync(path, "utf8"), "old")
     assert.strictEqual(execFileSync("ls", ["-A", workspace], { encoding: "utf8" }), "a\n")

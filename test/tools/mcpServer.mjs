@@ -30,7 +30,7 @@ export const makeServer = () => {
   return server
 }
 
-if (process.argv[1] === import.meta.filename) {
+if (import.meta.main) {
   appendFileSync(process.env.STARTS, `${process.pid}\n`)
   serveStdio(makeServer)
 }
