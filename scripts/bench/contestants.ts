@@ -68,14 +68,14 @@ export const bareHttp = peer("bare-http", {
 
 export const vercel = peer("vercel-ai", {
   kind: "library",
-  packages: { "@ai-sdk/openai-compatible": "3.0.103", ai: "7.1.21", zod: "4.6.7" },
+  packages: { "@ai-sdk/openai-compatible": "3.0.112", ai: "7.1.27", zod: "4.7.4" },
   delegate: delegateBy("task"),
   read: readCall
 })
 
 export const openaiAgents = peer("openai-agents", {
   kind: "library",
-  packages: { "@openai/agents": "0.20.0", zod: "4.6.7" },
+  packages: { "@openai/agents": "0.20.0", zod: "4.7.4" },
   delegate: delegateBy("input"),
   read: readCall
 })
@@ -96,7 +96,7 @@ export const byProtocol: ReadonlyArray<readonly [ours: Contestant, ...peers: Arr
 
 export const deepagents = peer("deepagents", {
   kind: "library",
-  packages: { "@langchain/openai": "1.8.5", deepagents: "1.16.2" },
+  packages: { "@langchain/openai": "1.9.1", deepagents: "1.18.0" },
   delegate: [(description) => ({ name: "task", args: { description, subagent_type: "general-purpose" } })],
   read: (path) => ({ name: "read_file", args: { file_path: `/${path}` } }),
   share: 0.4
@@ -104,7 +104,7 @@ export const deepagents = peer("deepagents", {
 
 export const opencode = peer("opencode", {
   kind: "program",
-  packages: { "opencode-ai": "1.19.5" },
+  packages: { "opencode-ai": "1.19.6" },
   delegate: [(prompt) => ({ name: "task", args: { description: "bench task", prompt, subagent_type: "general" } })],
   share: 0.1
 })
@@ -113,7 +113,7 @@ const namespace = "multi_agent_v1"
 
 export const codex = peer("codex", {
   kind: "program",
-  packages: { "@openai/codex": "0.177.4" },
+  packages: { "@openai/codex": "0.182.0" },
   delegate: [
     (message) => ({ name: "spawn_agent", namespace, args: { message } }),
     (_, spawned) => {
@@ -127,7 +127,7 @@ export const codex = peer("codex", {
 /** It enters only the realistic job. */
 export const claudeCode = peer("claude-code", {
   kind: "program",
-  packages: { "@anthropic-ai/claude-code": "2.1.358" },
+  packages: { "@anthropic-ai/claude-code": "2.1.361" },
   delegate: []
 })
 

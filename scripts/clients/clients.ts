@@ -49,7 +49,7 @@ model_providers.scripted = { name = "scripted", base_url = "${origin}/v1", wire_
 const codex: Client = {
   title: "Codex",
   command: "codex",
-  packages: { "@openai/codex": "0.177.4" },
+  packages: { "@openai/codex": "0.182.0" },
   binary: `@openai/codex-linux-${process.arch}/vendor/${process.arch === "arm64" ? "aarch64" : "x86_64"}-unknown-linux-musl/bin/codex`,
   env: () => ({}),
   setUp: ({ origin, write }, recipe) => write(".codex/config.toml", codexSettings(origin) + recipe),
@@ -71,7 +71,7 @@ const claudeFlags = ["--allowedTools", "mcp__subagent", "EnterWorktree", "-p"]
 export const claude: Client = {
   title: "Claude Code",
   command: "claude",
-  packages: { "@anthropic-ai/claude-code": "2.1.358" },
+  packages: { "@anthropic-ai/claude-code": "2.1.361" },
   binary: `@anthropic-ai/claude-code-linux-${process.arch}/claude`,
   env: (origin) => ({
     ANTHROPIC_BASE_URL: origin,
@@ -100,7 +100,7 @@ const opencodeFeatures = ["AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_
 const opencode: Client = {
   title: "opencode",
   command: "opencode",
-  packages: { "opencode-ai": "1.19.5" },
+  packages: { "opencode-ai": "1.19.6" },
   binary: `opencode-linux-${process.arch}/bin/opencode`,
   env: (origin) => ({
     OPENCODE_PURE: "1",
