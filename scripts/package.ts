@@ -23,7 +23,7 @@ const run = (cwd: string, [file = "", ...args]: Words, env: NodeJS.ProcessEnv = 
 const quietly = ["--prefer-offline", "--no-audit", "--no-fund", "--loglevel=warn"]
 const installers = {
   npm: ["npm", "install", ...quietly],
-  pnpm: ["npm", "exec", "--yes", ...quietly, "--", "pnpm@10", "add", "--prefer-offline", "--strict-peer-dependencies"]
+  pnpm: ["npm", "exec", "--yes", ...quietly, "--", "pnpm@12", "add", "--prefer-offline", "--strict-peer-dependencies"]
 }
 type Installer = keyof typeof installers
 
@@ -95,7 +95,9 @@ const besideEffect3 = async (installer: Installer, tarball: string): Promise<str
   const oldest = `effect@${manifest.dependencies.effect.slice(1)}`
   const project = await install(`${installer}-3`, installer, [oldest], tarball)
   await loadEntries(project)
-  await run(project, [...installers[installer], ...pinned("@effect/ai", "@effect/ai-openai", "@effect/platform")])
+  // pnpm fails on an install script that nobody has approved, and @effect/platform brings one.
+  const peers = pinned("@effect/ai", "@effect/ai-openai", "@effect/platform")
+  await run(project, [...installers[installer], "--ignore-scripts", ...peers])
   assert.equal(effectSeenFrom(join(project, "node_modules", manifest.name)), effectSeenFrom(project))
   assert.equal(await runExample(project, "effect-ai.ts"), "The worker counted 6.\n")
   await typeCheck(project, `${imports}\n${typedUse}\nimport "./effect-ai.js"`, "--skipLibCheck")

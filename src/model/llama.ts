@@ -23,7 +23,7 @@ export const completeResponses = (): ((chunk: Uint8Array) => Uint8Array) => {
   const ids: Array<unknown> = []
   let output = ""
   const complete = (event: Fields): Fields => {
-    if (event.type === "response.created")
+    if (event.type === "response.created" || event.type === "response.in_progress")
       return { ...event, response: { created_at: 0, model: "", ...fieldsOf(event.response) } }
     const item = fieldsOf(event.item)
     const id = event.item_id ?? item.id ?? item.call_id

@@ -20,7 +20,7 @@ import { attempt, findProgram, type SandboxFailed, systemFolders } from "./progr
 import { seatbeltArguments } from "./seatbelt.ts"
 import { socketMasks, socketShield, socketsGranted } from "./sockets.ts"
 import { type Launch, reportNamespace, supervise, type Watcher } from "./supervise.ts"
-import { goFlags } from "./toolchains.ts"
+import { goFlags, pnpmStore } from "./toolchains.ts"
 import { ordered } from "./zones.ts"
 
 export interface Command extends Watcher {
@@ -62,8 +62,9 @@ const unfenced = ({ policy, script, cwd }: Command, enforcer: Enforcer | undefin
 
 const fencedEnv = (policy: Policy): NodeJS.ProcessEnv => {
   const env = unattended(passedEnv(policy))
-  // Offline, npm would retry for over a minute.
-  return { ...env, GOFLAGS: goFlags(env, homedir()), ...(hasNetwork(policy) ? {} : { npm_config_offline: "true" }) }
+  // Offline, npm and pnpm would retry for over a minute.
+  const offline = hasNetwork(policy) ? {} : { npm_config_offline: "true", pnpm_config_offline: "true" }
+  return { ...env, GOFLAGS: goFlags(env, homedir()), ...offline }
 }
 
 const inBubblewrap = ({ policy, script, cwd, loopback }: Command, enforcer: Enforcer, fence: Fence): Launch => {
@@ -71,12 +72,17 @@ const inBubblewrap = ({ policy, script, cwd, loopback }: Command, enforcer: Enfo
   const network = hasNetwork(policy)
   const masked = { ...fence, zones: ordered([...fence.zones, ...socketMasks(landlock, policy, fence)]) }
   const mounts = fencedArguments(withStandIns(masked, network, hasOverlays), network || loopback !== undefined)
+  const env = fencedEnv(policy)
   const start = [...(network ? [] : (loopback?.enter ?? [])), path, ...reportNamespace, "--chdir", cwd]
   return {
     argv: [...start, ...mounts, ...socketShield(landlock, policy), ...shell(script)],
     // Bubblewrap itself runs unfenced, so it must not find a library by a path relative to the workspace.
     cwd: "/",
-    env: { ...fencedEnv(policy), TMPDIR: policy.workspace === "/tmp" ? policy.scratch : "/tmp" }
+    env: {
+      ...env,
+      pnpm_config_store_dir: pnpmStore(env, homedir(), policy.workspace),
+      TMPDIR: policy.workspace === "/tmp" ? policy.scratch : "/tmp"
+    }
   }
 }
 

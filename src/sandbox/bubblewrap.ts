@@ -89,7 +89,7 @@ export const fencedArguments = (fence: Fence, network: boolean): Array<string> =
     ...mounts.flat(),
     // Last, because mount points are made inside the masks.
     ...mounts.flatMap(([kind, path = ""]) => (kind === "--tmpfs" ? ["--remount-ro", path] : [])),
-    // A root that cannot be written also keeps pnpm from starting a store in the workspace.
+    // A root that cannot be written also keeps pnpm 10 from starting a store in the workspace.
     ...(zoneAt(zones, "/").access === "hidden" ? ["--remount-ro", "/"] : [])
   ]
 }

@@ -42,7 +42,7 @@ const signs = {
   gitConfig: /(could not|unable to) (write|lock|set) .*config/i,
   signing: /failed to sign|Couldn't (load|find|get) .*(key|agent)|No private key found|gpg.* No secret key/i,
   network:
-    /ENOTCACHED|EAI_AGAIN|ENETUNREACH|ERR_PNPM_NO_OFFLINE|Could(n't| not) resolve (host|proxy)|failure in name resolution|Network is unreachable|failed to lookup address|dial (tcp|udp)|unable to resolve host|nodename nor servname/i,
+    /ENOTCACHED|EAI_AGAIN|ENETUNREACH|ERR_PNPM_NO_OFFLINE|in package mirror|Could(n't| not) resolve (host|proxy)|failure in name resolution|Network is unreachable|failed to lookup address|dial (tcp|udp)|unable to resolve host|nodename nor servname/i,
   loopback: /ECONNREFUSED|Connection refused|Could(n't| not) connect to server/i,
   login:
     /Permission denied \(publickey|Host key verification failed|could not read Username|\bE401\b|401 Unauthorized|407 Proxy/i,

@@ -104,23 +104,41 @@ const gitSettings = (
   return [...found]
 }
 
+const placeIn = (env: NodeJS.ProcessEnv, home: string, variable: string, usual: string): string =>
+  pathsIn(env, variable)[0] ?? resolve(home, usual)
+
+const configIn = (env: NodeJS.ProcessEnv, home: string): string => placeIn(env, home, "XDG_CONFIG_HOME", ".config")
+
+const pnpmHome = (env: NodeJS.ProcessEnv, home: string): string =>
+  placeIn(env, home, "PNPM_HOME", join(placeIn(env, home, "XDG_DATA_HOME", ".local/share"), "pnpm"))
+
+/**
+ * The store that the user's own pnpm has. Left to choose, it cannot link across the sandbox's mounts and starts one in
+ * the workspace, and theirs then refuses that `node_modules`. Undefined when the workspace names one itself.
+ */
+export const pnpmStore = (env: NodeJS.ProcessEnv, home: string, workspace: string): string | undefined => {
+  const storeIn = (file: string) => /^storeDir: *["']?([^"'\r\n]+)/m.exec(settingsText(file) ?? "")?.[1]
+  if (env.pnpm_config_store_dir || storeIn(join(workspace, "pnpm-workspace.yaml"))) return env.pnpm_config_store_dir
+  return storeIn(join(configIn(env, home), "pnpm/config.yaml")) ?? join(pnpmHome(env, home), "store")
+}
+
 /** The user's flags for Go, and one more: it makes its downloads read-only, which would stop a session's deletion. */
 export const goFlags = (env: NodeJS.ProcessEnv, home: string): string => {
-  const settings = settingsText(join(pathsIn(env, "XDG_CONFIG_HOME")[0] ?? join(home, ".config"), "go/env"))
+  const settings = settingsText(join(configIn(env, home), "go/env"))
   return `${env.GOFLAGS || /^GOFLAGS=(.*)/m.exec(settings ?? "")?.[1] || ""} -modcacherw`.trim()
 }
 
 /** Finds them from the environment that commands get. Nothing is taken from a path that fails `isTrusted`. */
 export const needsOf = (env: NodeJS.ProcessEnv, home: string, isTrusted: (path: string) => boolean): Needs => {
-  const place = (variable: string, usual: string): string => pathsIn(env, variable)[0] ?? resolve(home, usual)
-  const config = place("XDG_CONFIG_HOME", ".config")
+  const place = (variable: string, usual: string): string => placeIn(env, home, variable, usual)
+  const config = configIn(env, home)
   const data = place("XDG_DATA_HOME", ".local/share")
   const cache = place("XDG_CACHE_HOME", ".cache")
   const npm = place("npm_config_cache NPM_CONFIG_CACHE", ".npm")
   const cargo = place("CARGO_HOME", ".cargo")
   const go = place("GOPATH", "go")
   const gradle = place("GRADLE_USER_HOME", ".gradle")
-  const pnpm = place("PNPM_HOME", join(data, "pnpm"))
+  const pnpm = pnpmHome(env, home)
   const preCommit = place("PRE_COMMIT_HOME", join(cache, "pre-commit"))
   const pythons = place("UV_PYTHON_INSTALL_DIR", join(data, "uv/python"))
   const git = [
