@@ -9,6 +9,7 @@ import * as fc from "fast-check"
 import { stringify } from "smol-toml"
 import { maxFileBytes } from "../../src/config/files.ts"
 import { loadSettings, type Overrides } from "../../src/config/Settings.ts"
+import { sample } from "../sample.ts"
 
 describe("settings", () => {
   let HOME: string
@@ -193,9 +194,8 @@ describe("settings", () => {
         fc.record({ prices: named("input", "output", "Cache-Read") }),
         fc.record({ mcp_servers: named("command", "url", "args", "env", "enabled", "tool_timeout_sec") })
       )
-      const outcomes = yield* Effect.forEach(
-        yield* Effect.promise(() => fc.sample(document, { seed: 17, numRuns: 200 })),
-        (each) => Effect.match(load(stringify(each)), { onSuccess: () => "read", onFailure: ({ message }) => message })
+      const outcomes = yield* Effect.forEach(yield* sample(document, { seed: 17, numRuns: 200 }), (each) =>
+        Effect.match(load(stringify(each)), { onSuccess: () => "read", onFailure: ({ message }) => message })
       )
       for (const outcome of outcomes) expect(outcome).toMatch(/^read$|config\.toml:\d+: \P{Cc}+$/u)
       expect(outcomes).toContain("read")

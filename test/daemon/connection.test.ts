@@ -5,6 +5,7 @@ import * as TestClock from "effect/TestClock"
 import * as fc from "fast-check"
 import { WebSocket } from "ws"
 import { Reply } from "../../src/testing/index.ts"
+import { sample } from "../sample.ts"
 import { connect, logIn, makeDaemon } from "./peer.ts"
 
 describe("a connection", () => {
@@ -87,7 +88,7 @@ describe("a connection", () => {
       }).map(([type, fields]) => fc.record({ type: often(type), ...fields }).map((frame) => JSON.stringify(frame)))
       const anything = fc.oneof(...shaped, fc.json(), fc.string({ unit: "grapheme" }), fc.uint8Array())
       const deep = `{"type":"status","session_id":${"[".repeat(100_000)}${"]".repeat(100_000)}}`
-      const frames = [...(yield* Effect.promise(() => fc.sample(anything, { seed: 4, numRuns: 600 }))), deep]
+      const frames = [...(yield* sample(anything, { seed: 4, numRuns: 600 })), deep]
       for (const frame of frames) peer.socket.send(frame)
 
       const direct = /^(error|accepted|following|cancelled|deleted|sent|status|watching|undone|applied|answer_ok)$/

@@ -7,6 +7,7 @@ import * as Scope from "effect/Scope"
 import * as TestClock from "effect/TestClock"
 import * as fc from "fast-check"
 import type { Event, Turn } from "../../src/index.ts"
+import { sample } from "../sample.ts"
 import { call, delegating, makePuppets } from "./harness.ts"
 
 const setUp = Effect.gen(function* () {
@@ -111,9 +112,7 @@ it.scoped("whatever a model gives as a grant, the turn gets only what the person
     })
     yield* Effect.forkScoped(Effect.forever(allow))
     const granted: Array<unknown> = []
-    for (const grants of yield* Effect.promise(() =>
-      fc.sample(fc.array(grant, { minLength: 20, maxLength: 20 }), { seed: 17, numRuns: 15 })
-    )) {
+    for (const grants of yield* sample(fc.array(grant, { minLength: 20, maxLength: 20 }), { seed: 17, numRuns: 15 })) {
       const { turn, answer } = yield* start()
       for (const grant of grants) {
         const result = yield* call(turn, "ask", { question: "May I?", grant })

@@ -13,6 +13,7 @@ import { Reply } from "../../src/testing/ScriptedModel.ts"
 import { anthropic } from "../../src/testing/wire/anthropic.ts"
 import { chat } from "../../src/testing/wire/chat.ts"
 import { openai } from "../../src/testing/wire/openai.ts"
+import { sample } from "../sample.ts"
 import { data, done, protocols, setup, tools, user } from "./harness.ts"
 
 const seed = 20_270_102
@@ -50,7 +51,7 @@ it.scoped.each(protocols)("a %s stream gives the same reply wherever its bytes a
       const everywhere = [...bytes.keys()].slice(1)
       for (const cuts of [
         everywhere,
-        ...(yield* Effect.promise(() => fc.sample(fc.subarray(everywhere, { maxLength: 40 }), { seed, numRuns: 10 })))
+        ...(yield* sample(fc.subarray(everywhere, { maxLength: 40 }), { seed, numRuns: 10 }))
       ]) {
         chunks = [0, ...cuts].map((start, index) => bytes.subarray(start, cuts[index]))
         assert.deepStrictEqual(yield* ask(), expected)
@@ -68,7 +69,7 @@ it.scoped.each(protocols)("a %s stream that stops before its finish event is nev
     const betweenEvents = [...bytes.keys()].filter(
       (end) => end < finish && bytes[end - 1] === 10 && bytes[end - 2] === 10
     )
-    const ends = [...betweenEvents, ...(yield* Effect.promise(() => fc.sample(fc.nat(finish), { seed, numRuns: 15 })))]
+    const ends = [...betweenEvents, ...(yield* sample(fc.nat(finish), { seed, numRuns: 15 }))]
     const { ask } = yield* setup(({ index }) => Reply.raw([bytes.subarray(0, ends[index])]), protocol)
     for (const end of ends) assert.strictEqual((yield* Effect.flip(ask()))._tag, "ModelFailed", `cut at ${end}`)
   })

@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import * as fc from "fast-check"
 import type { Agent } from "../../src/node.ts"
 import { makeStage } from "../agent/stage.ts"
+import { sample } from "../sample.ts"
 import { call, contents, housed, obedient } from "./home.ts"
 
 const writing = call("write", { path: "written", content: "x" })
@@ -225,10 +226,10 @@ describe("random damage", () => {
           whole: fs.readFileSync(path)
         }))
         const endings = new Set<string>()
-        for (const sample of yield* Effect.promise(() => fc.sample(harm, { seed: sandbox.length, numRuns: 100 }))) {
+        for (const drawn of yield* sample(harm, { seed: sandbox.length, numRuns: 100 })) {
           for (const name of fs.readdirSync(dir)) if (name.endsWith(".jsonl")) fs.rmSync(`${dir}/${name}`)
           for (const [index, { path, whole }] of files.entries()) {
-            fs.writeFileSync(path, index === sample.file % files.length ? harmed(whole, sample) : whole)
+            fs.writeFileSync(path, index === drawn.file % files.length ? harmed(whole, drawn) : whole)
           }
           const rootWrites = Effect.when(agent.run({ sessionId: "a", prompt: writing }), () => sandbox === "read-only")
           const ending = yield* Effect.match(Effect.zipLeft(useAll(agent, "now write"), rootWrites), {
@@ -237,7 +238,7 @@ describe("random damage", () => {
           })
           yield* agent.close("a")
           endings.add(ending)
-          assert.isFalse(fs.existsSync(`${workspace}/written`), JSON.stringify(sample))
+          assert.isFalse(fs.existsSync(`${workspace}/written`), JSON.stringify(drawn))
         }
         assert.includeMembers([...endings], ["answered", "StorageFailed"])
       })

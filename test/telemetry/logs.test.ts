@@ -30,6 +30,7 @@ import { logFormats, parseLine } from "../../src/telemetry/line.ts"
 import { batchMillis, maxLogFileBytes, maxLogFiles } from "../../src/telemetry/logFiles.ts"
 import { type LogFilter, readLogs } from "../../src/telemetry/readLogs.ts"
 import { makeTelemetry, type TelemetryOptions } from "../../src/telemetry/Telemetry.ts"
+import { sample } from "../sample.ts"
 
 describe("logs", () => {
   let home: string
@@ -83,9 +84,7 @@ describe("logs", () => {
         "a",
         "\ud800"
       ]
-      const texts = yield* Effect.promise(() =>
-        fc.sample(fc.string({ unit: fc.constantFrom(...pieces) }), { seed: 1, numRuns: 300 })
-      )
+      const texts = yield* sample(fc.string({ unit: fc.constantFrom(...pieces) }), { seed: 1, numRuns: 300 })
       const log = (text: string) =>
         Effect.annotateLogs(Effect.log(text), { intent: text, [`k${text}`]: 1, level: "fatal", worker: "w" })
       yield* observed(Effect.forEach(texts, log), { logFormat })

@@ -2,6 +2,7 @@ import { appendFileSync, readFileSync, rmSync, symlinkSync, utimesSync } from "n
 import { assert, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as fc from "fast-check"
+import { sample } from "../sample.ts"
 import { makeWorld } from "./world.ts"
 
 const withoutNumbers = (page: string) => page.replace(/^\d+\t/gm, "")
@@ -71,9 +72,7 @@ it.scopedLive("gives a file that is read and written back the same bytes", () =>
       endsLine: fc.boolean(),
       modelEndsLine: fc.boolean()
     })
-    for (const { lines, bom, ending, endsLine, modelEndsLine } of yield* Effect.promise(() =>
-      fc.sample(saved, { seed: 1, numRuns: 100 })
-    )) {
+    for (const { lines, bom, ending, endsLine, modelEndsLine } of yield* sample(saved, { seed: 1, numRuns: 100 })) {
       const file = (first: string) => bom + [first, ...lines, "last"].join(ending) + (endsLine ? ending : "")
       const path = put("a", file("old"))
       const content = withoutNumbers(yield* call("read", { path })).replace("old", "new") + (modelEndsLine ? "\n" : "")

@@ -3,6 +3,7 @@ import { expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as fc from "fast-check"
 import { Reply } from "../../src/testing/index.ts"
+import { sample } from "../sample.ts"
 import { describeFenced } from "../sandbox/enforcer.ts"
 import { answer, delegate, makeIsolated } from "./isolation.ts"
 
@@ -121,7 +122,7 @@ describeFenced("a held change", () => {
       const file = `${agent.settings.home}/sessions/s/snapshots/workers/${id}/change.json`
       const [whole, before] = [readFileSync(file, "utf8"), files()]
       const harm = fc.tuple(fc.nat(whole.length - 1), fc.constantFrom("", "\0", '"', "}", "null"))
-      for (const [at, text] of yield* Effect.promise(() => fc.sample(harm, { seed: 17, numRuns: 25 }))) {
+      for (const [at, text] of yield* sample(harm, { seed: 17, numRuns: 25 })) {
         writeFileSync(file, whole.slice(0, at) + text)
         yield* Effect.either(patch(id))
         expect((yield* Effect.flip(apply(id)))._tag).toBe("SnapshotFailed")

@@ -4,6 +4,7 @@ import * as Either from "effect/Either"
 import * as fc from "fast-check"
 import { stringify } from "yaml"
 import { type Format, roleParser } from "../../../src/agent/roles/parseRole.ts"
+import { sample } from "../../sample.ts"
 
 const parse = (text: string, format: Format = "claude") =>
   roleParser({ Sonnet: "ollama/big" })({ path: "file", format, defaultName: "from-file" }, Buffer.from(text))
@@ -207,9 +208,7 @@ describe("an agent file", () => {
         collectionStyle: fc.constantFrom("block", "any"),
         lineWidth: fc.constantFrom(0, 30)
       })
-      for (const { description, tools, ...style } of yield* Effect.promise(() =>
-        fc.sample(styled, { seed: 1, numRuns: 300 })
-      )) {
+      for (const { description, tools, ...style } of yield* sample(styled, { seed: 1, numRuns: 300 })) {
         const role = yield* parse(`---\n${stringify({ description, tools }, style)}---\nGo.`)
         expect(role).toMatchObject({ description, tools })
       }
@@ -230,9 +229,7 @@ describe("an agent file", () => {
         fc.constantFrom<Format>("claude", "opencode", "codex")
       )
       let loaded = 0
-      for (const [tools, at, inserted, format] of yield* Effect.promise(() =>
-        fc.sample(damage, { seed: 1, numRuns: 2000 })
-      )) {
+      for (const [tools, at, inserted, format] of yield* sample(damage, { seed: 1, numRuns: 2000 })) {
         const text = `---\nname: n\ndescription: Use when: asked\n${tools}\nmodel: sonnet\n---\nGo.`
         const cut = at % text.length
         const damaged = text.slice(0, cut) + inserted + text.slice(cut)
