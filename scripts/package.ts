@@ -60,7 +60,7 @@ const install = async (name: string, installer: Installer, present: Words, sourc
 
 const typeCheck = (project: string, source: string, ...flags: Words): Promise<string> => {
   writeFileSync(join(project, "check.ts"), source)
-  const options = ["--noEmit", "--strict", "--module", "nodenext", "--target", "esnext", "--types", "node"]
+  const options = ["--noEmit", "--strict", "--module", "nodenext", "--target", "es2023", "--types", "node"]
   return run(project, [resolve("node_modules/.bin/tsc"), ...options, ...flags, "check.ts"])
 }
 
